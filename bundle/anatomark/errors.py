@@ -1,0 +1,49 @@
+"""The errors that a user can act on. Each message names the file or option, and the cause."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from numbers import Integral, Real
+
+
+class InputError(ValueError):
+    """A call or an input that cannot be used."""
+
+
+class ImageError(InputError):
+    """One image cannot be read. A batch reports it and goes on."""
+
+
+class IncompleteBatch(Exception):
+    """Some images could not be read. The others are done and written."""
+
+    def __init__(self, failures: list[str]) -> None:
+        super().__init__(f"{len(failures)} image(s) could not be read; the rest are done:{listing(failures)}")
+        self.failures = failures
+
+
+def listing(lines: list[str], most: int = 30) -> str:
+    rest = [f"... and {len(lines) - most} more"] if len(lines) > most else []
+    return "".join(f"\n  {line}" for line in lines[:most] + rest)
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Raise our own errors as they are, without the RuntimeErrors that MONAI wraps them in."""
+    try:
+        yield
+    except RuntimeError as wrapper:
+        cause: BaseException | None = wrapper
+        while cause is not None:
+            if isinstance(cause, InputError | IncompleteBatch | OSError):
+                raise cause from None
+            cause = cause.__cause__
+        raise
+
+
+def check_number(name: str, value: object, low: float, high: float = math.inf, whole: bool = False) -> None:
+    """Options arrive from JSON and from monai.bundle's command line with any type."""
+    kind = Integral if whole else Real
+    if isinstance(value, bool) or not isinstance(value, kind) or not low <= float(value) <= high or value == math.inf:
+        bounds = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
+        raise InputError(f"{name} must be a {'whole ' * whole}number, {bounds}, not {value!r}")

@@ -1,0 +1,93 @@
+"""Reading and writing files so that errors name them and nothing is left half written."""
+
+import hashlib
+import itertools
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from anatomark.errors import InputError
+
+PathLike = str | os.PathLike[str]
+MAX_TEXT_BYTES = 256 * 2**20
+
+_PACKAGE = Path(__file__).resolve().parent
+# A wheel carries the bundle's folders inside the package; a checkout has them at its root.
+SHIPPED = _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE.parents[1]
+
+
+def read_text(path: Path) -> str:
+    try:
+        if path.stat().st_size > MAX_TEXT_BYTES:
+            raise InputError(f"{path}: is larger than the limit of {MAX_TEXT_BYTES >> 20} MB")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    except UnicodeError as error:
+        raise InputError(f"{path}: is not UTF-8 text; save it as UTF-8 (in a spreadsheet, as 'CSV UTF-8')") from error
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}: is not valid JSON: {error}") from error
+
+
+def check_format(path: Path, found: object, newest: int) -> None:
+    if found not in range(1, newest + 1):
+        raise InputError(f"{path}: has format {found!r}, and this Anatomark reads up to {newest}; upgrade Anatomark")
+
+
+def digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a temporary name that replaces `path` once the block has finished."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid4().hex}.partial")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as partial:
+        partial.write_text(text, encoding="utf-8", errors="backslashreplace")  # a file name may be any bytes
+
+
+def write_json(path: Path, content: object) -> None:
+    """Indented JSON, with each list of numbers on one line."""
+    text = json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False)
+    write_text(path, re.sub(r"\[\n([-+\d.e,\s]+)\]", lambda m: f"[{' '.join(m[1].split())}]", text) + "\n")
+
+
+def refuse_existing(paths: Iterable[Path], overwrite: bool) -> None:
+    if not isinstance(overwrite, bool):  # monai.bundle passes `--overwrite false` as a truthy string
+        raise InputError(f"overwrite must be True or False, not {overwrite!r}")
+    taken = [] if overwrite else [path for path in paths if path.exists()]
+    if taken:
+        others = f" (and {len(taken) - 1} more)" if len(taken) > 1 else ""
+        raise InputError(f"{taken[0]}{others}: already exists; choose another output or pass --overwrite")
+
+
+def free_folder(stem: Path) -> Path:
+    """The first of `stem`, `stem-2`, ... that does not exist, for output that the user gave no place for."""
+    names = (stem if number == 1 else stem.with_name(f"{stem.name}-{number}") for number in itertools.count(1))
+    return next(name for name in names if not name.exists())
+
+
+def as_path(value: object, option: str) -> Path:
+    """monai.bundle reads a command-line value such as `2024_01` as a number, which loses its spelling."""
+    if not isinstance(value, str | os.PathLike) or value == "":
+        raise InputError(f"{option} must be a path, not {value!r}; write a name that looks like a number as ./NAME")
+    return Path(value)
