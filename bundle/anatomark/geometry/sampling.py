@@ -1,0 +1,93 @@
+"""Resampling of images (batch, channel, [z, ]y, x) by maps that can be inverted."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from anatomark.geometry.affine import apply, pixels_to_cells, scaling
+
+
+def size_of(images: Tensor) -> tuple[int, ...]:
+    """(width, height[, depth])."""
+    return tuple(images.shape[:1:-1])
+
+
+def grid(size: Sequence[int], device: torch.device | None = None) -> Tensor:
+    """The position of every pixel, ([z, ]y, x, D)."""
+    axes = [torch.arange(n, dtype=torch.float32, device=device) for n in reversed(size)]
+    return torch.stack(torch.meshgrid(*axes, indexing="ij")[::-1], -1)
+
+
+def pool(images: Tensor, factors: int | Sequence[int]) -> Tensor:
+    """Average blocks of pixels, of any type, as floats. Pixels that fill no whole block are dropped."""
+    along = [factors] * (images.ndim - 2) if isinstance(factors, int) else list(factors)[::-1]
+    for axis, factor in enumerate(along, 2):
+        if factor > 1:  # adding slices is several times faster than avg_pool on one channel
+            count = images.shape[axis] // factor
+            first, *rest = images.narrow(axis, 0, count * factor).unflatten(axis, (count, factor)).unbind(axis + 1)
+            images = sum(rest, first.float())
+    return images.float() / math.prod(along)
+
+
+def reduce(images: Tensor, factors: Sequence[int]) -> tuple[Tensor, Tensor]:
+    """`pool`, with the map back to the source."""
+    return pool(images, factors), scaling(torch.tensor(factors).float())
+
+
+def sample(images: Tensor, points: Tensor, padding: str = "zeros") -> Tensor:
+    """Interpolate linearly at points (B, ..., D); returns (B, C, ...)."""
+    dims = points.shape[-1]
+    unit = (2 * points + 1) / points.new_tensor(size_of(images)) - 1
+    flat = unit.reshape(len(points), *[1] * (dims - 1), -1, dims)
+    values = F.grid_sample(images, flat, padding_mode=padding, align_corners=False)
+    return values.reshape(*images.shape[:2], *points.shape[1:-1])
+
+
+@functools.lru_cache(2)
+def _view_grid(fine: tuple[int, ...], oversample: int, device: torch.device) -> Tensor:
+    """Every look and every training view samples at the same places."""
+    return pixels_to_cells(grid(fine, device), oversample)
+
+
+def resample(
+    images: Tensor,
+    matrix: Tensor,
+    size: Sequence[int],
+    warp: Callable[[Tensor], Tensor] | None = None,
+    oversample: int = 1,
+    padding: str = "zeros",
+) -> Tensor:
+    """The image whose pixel p shows the source at matrix(warp(p)).
+
+    Each pixel averages `oversample` samples along each axis, against aliasing.
+    """
+    fine = [n * oversample for n in size]
+    points = _view_grid(tuple(fine), oversample, images.device)
+    if warp is not None:
+        points = warp(points)
+    points = apply(matrix.to(points).expand(len(images), -1, -1), points.flatten(0, -2))
+    return pool(sample(images, points, padding).unflatten(2, fine[::-1]), oversample)
+
+
+@functools.cache
+def resize_matrix(source: int, target: int) -> Tensor:
+    """Bicubic resizing along one axis, as a (target, source) matrix."""
+    identity = torch.eye(source)[None, None]
+    return F.interpolate(identity, (target, source), mode="bicubic")[0, 0]
+
+
+def along_axes(maps: Tensor, matrices: Sequence[Tensor]) -> Tensor:
+    """Apply a (new length, old length) matrix along each of x, y[, z]: any separable linear filter."""
+    maps = maps @ matrices[0].T
+    for axis, matrix in enumerate(matrices[1:], 2):
+        maps = (matrix @ maps.flatten(1 - axis)).unflatten(-1, maps.shape[1 - axis :])
+    return maps
+
+
+def resize(maps: Tensor, size: Sequence[int]) -> Tensor:
+    """Bicubic resizing with the same values as torch's, but faster on many channels, and in 3D too."""
+    return along_axes(maps, [resize_matrix(*pair).to(maps) for pair in zip(size_of(maps), size, strict=True)])
