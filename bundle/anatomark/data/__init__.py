@@ -1,0 +1,1 @@
+"""Files in: images, anatomies, labels and datasets."""

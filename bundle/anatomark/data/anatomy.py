@@ -1,0 +1,110 @@
+"""An anatomy: the landmarks' names and what is known about how they hang together."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from anatomark import files
+from anatomark.errors import InputError, check_number
+
+FORMAT = 1
+MAX_LANDMARKS = 500
+SHIPPED = files.SHIPPED / "configs" / "anatomies"
+KEYS = {"format", "name", "description", "landmarks", "edges", "global_landmarks", "chains", "scale"}
+
+
+def fold(name: object) -> str:
+    """A name without the differences that typing makes: letter case, spaces, hyphens, underscores."""
+    return " ".join(re.sub(r"(?<=\w)[-_](?=\w)", " ", str(name)).casefold().split())
+
+
+class Anatomy:
+    """Checked content of an anatomy file. Edges, chains and the like are held as indices into `names`."""
+
+    def __init__(self, content: Any, source: object = "the anatomy") -> None:
+        self.content: dict[str, Any] = content if isinstance(content, dict) else {"landmarks": content}
+        self.content = {"format": FORMAT, **self.content}
+        files.check_format(Path(str(source)), self.content["format"], FORMAT)
+        try:
+            self._parse()
+        except InputError as error:
+            raise InputError(f"{source}: {error}") from None
+
+    def _parse(self) -> None:
+        if unknown := sorted(self.content.keys() - KEYS):
+            raise InputError(f"unknown key {unknown[0]!r}; an anatomy has {', '.join(sorted(KEYS))}")
+        self.name = str(self.content.get("name", "custom"))
+        self.names: list[str] = []
+        self.spellings: list[list[str]] = []
+        self._indices: dict[str, int] = {}
+        landmarks = _list(self.content.get("landmarks"), "landmarks")
+        check_number("the number of landmarks", len(landmarks), 1, MAX_LANDMARKS)
+        for landmark in landmarks:
+            self._add(landmark if isinstance(landmark, dict) else {"name": landmark})
+        self.edges = [self._known(edge, "edge", pair=True) for edge in _list(self.content.get("edges", []), "edges")]
+        self.global_landmarks = self._known(self.content.get("global_landmarks", []), "global_landmarks")
+        self.chains = [self._known(chain, "chain") for chain in _list(self.content.get("chains", []), "chains")]
+        self.scale: tuple[list[int], float] | None = None
+        if (scale := self.content.get("scale")) is not None:
+            if not isinstance(scale, dict) or scale.keys() != {"between", "mm"}:
+                raise InputError('scale must be {"between": [two landmarks], "mm": their distance}')
+            check_number("the scale's mm", scale["mm"], 1e-3)
+            self.scale = self._known(scale["between"], "scale", pair=True), scale["mm"]
+
+    def _add(self, landmark: dict[str, Any]) -> None:
+        name = landmark.get("name")
+        if not isinstance(name, str) or not name.strip() or landmark.keys() - {"name", "aliases", "definition"}:
+            raise InputError(f"a landmark has a name (text), and may have aliases and a definition; not {landmark}")
+        spellings = [name, *_list(landmark.get("aliases", []), "aliases")]
+        for spelling in spellings:
+            if self._indices.setdefault(fold(spelling), len(self.names)) != len(self.names):
+                raise InputError(f"{spelling!r} names two landmarks")
+        self.names.append(name)
+        self.spellings.append(spellings)
+
+    def _known(self, names: Any, where: str, pair: bool = False) -> list[int]:
+        for name in _list(names, where):
+            if self.index(name) is None:
+                raise InputError(f"{where} {names} names the unknown landmark {name!r}")
+        indices = [self._indices[fold(name)] for name in names]
+        if len(set(indices)) != len(indices) or (pair and len(indices) != 2):
+            raise InputError(f"{where} {names} must name {'two ' * pair}different landmarks")
+        return indices
+
+    def index(self, name: object) -> int | None:
+        return self._indices.get(fold(name))
+
+    def find_in(self, other: "Anatomy") -> list[int | None]:
+        """For each of these landmarks, its index in `other`, where either knows the other's name for it."""
+        theirs = {self.index(name): i for i, name in enumerate(other.names)}
+        return [theirs.get(i, other.index(name)) for i, name in enumerate(self.names)]
+
+
+def _list(value: Any, what: str) -> list[Any]:
+    if not isinstance(value, list):
+        raise InputError(f"{what} must be a list, not {value!r}")
+    return value
+
+
+def shipped_names() -> list[str]:
+    return sorted(path.stem for path in SHIPPED.glob("*.json"))
+
+
+def load_anatomy(source: files.PathLike) -> Anatomy:
+    """A shipped anatomy by name, a JSON file, or a text file with one name on each line."""
+    path = SHIPPED / f"{source}.json" if str(source) in shipped_names() else Path(source)
+    if not path.is_file():
+        raise InputError(f"{source}: is neither a file nor one of the anatomies {', '.join(shipped_names())}")
+    if path.suffix.lower() == ".json":
+        return Anatomy(files.read_json(path), path)
+    return Anatomy([line.strip() for line in files.read_text(path).splitlines() if line.strip()], path)
+
+
+def anatomy_for(names: Sequence[str]) -> Anatomy:
+    """The shipped anatomy with exactly these landmarks, else a new one. Bare numbers identify none."""
+    if not all(re.fullmatch(r"l?\d+", fold(name)) for name in names):
+        for anatomy in map(load_anatomy, shipped_names()):
+            if {anatomy.index(name) for name in names} == set(range(len(anatomy.names))):
+                return anatomy
+    return Anatomy(list(names), "the labels")

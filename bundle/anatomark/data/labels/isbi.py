@@ -1,0 +1,35 @@
+"""The ISBI 2015 challenge's official labels: a folder for each rater, a text file for each image."""
+
+from pathlib import Path
+
+from anatomark import files
+from anatomark.data.anatomy import load_anatomy
+from anatomark.data.labels.record import Record
+from anatomark.errors import InputError
+
+
+def _record(path: Path, names: list[str]) -> Record:
+    """A line `x,y` for each landmark, then lines with one class number, which are not used."""
+    record = Record(path.stem, str(path))
+    points = []
+    for number, line in enumerate(files.read_text(path).splitlines(), 1):
+        try:
+            values = [float(value) for value in line.replace(",", " ").replace(";", " ").split()]
+        except ValueError:
+            values = None
+        if values is None or len(values) > 2:
+            raise InputError(f"{path}, line {number}: expected x,y but found {line[:40]!r}")
+        if len(values) == 2:
+            points.append(values)
+    if len(points) != len(names):
+        raise InputError(f"{path}: has {len(points)} lines of x,y where the ISBI layout has {len(names)}")
+    record.points = list(zip(names, points, strict=True))
+    return record
+
+
+def read_isbi_folder(folder: Path) -> list[Record]:
+    paths = sorted(path for path in folder.iterdir() if path.suffix.lower() == ".txt" and path.stem.isdigit())
+    if not paths:
+        raise InputError(f"{folder}: holds no ISBI label files such as 001.txt; name one rater's folder, or a CSV")
+    names = load_anatomy("cephalometric").names
+    return [_record(path, names) for path in paths]

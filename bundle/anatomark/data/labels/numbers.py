@@ -1,0 +1,38 @@
+"""Numbers as spreadsheets write them, with a decimal point or a decimal comma."""
+
+import math
+import re
+from collections.abc import Iterable
+
+from anatomark.errors import InputError
+
+MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"}
+# Could be a fraction or a pixel position in the thousands.
+TWO_READINGS = re.compile(r"[1-9]\d?[.,]\d{3}")
+
+
+def decimal_mark(cells: Iterable[tuple[str, str]], delimiter: str) -> str:
+    """The mark that a table's (place, text) cells use. Refuses where they leave it open."""
+    marks: dict[str, str] = {}
+    unsure = None
+    for where, text in cells:
+        if TWO_READINGS.fullmatch(text):
+            unsure = unsure or (where, text)
+        elif last := re.search(r"([.,])\d+([eE][-+]?\d+)?$", text):
+            marks.setdefault(last[1], f"{text!r} ({where})")
+    if len(marks) == 2:
+        raise InputError(f"the table mixes decimal points and commas: {' and '.join(marks.values())}")
+    if unsure and not marks and not (delimiter == "," and "." in unsure[1]):
+        raise InputError(f"{unsure[0]}: {unsure[1]!r} may be a fraction or in the thousands; save without separators")
+    return next(iter(marks), ".")
+
+
+def parse_number(text: str, mark: str, where: str) -> float:
+    """NaN for a cell that marks a missing value."""
+    if text.casefold() in MISSING:
+        return math.nan
+    thousands = "," if mark == "." else "."
+    plain = re.sub(rf"(?<=\d)[{thousands}\s'](?=\d{{3}}(?!\d))", "", text).replace(mark, ".")
+    if not re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?", plain):
+        raise InputError(f"{where}: {text[:40]!r} is not a number")
+    return float(plain)
