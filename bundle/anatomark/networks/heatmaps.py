@@ -1,0 +1,149 @@
+"""Heatmaps (B, N, [z, ]y, x): from points (B, N, D) to maps and back, in cells of the map."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from anatomark import geometry
+
+
+def _spread_out(values: Tensor, axis: int, dims: int) -> Tensor:
+    """Lay (B, N, length) along one point axis of a heatmap, for broadcasting."""
+    return values.reshape(*values.shape[:2], *[-1 if a == axis else 1 for a in reversed(range(dims))])
+
+
+def squared_distances(points: Tensor, size: tuple[int, ...]) -> Tensor:
+    """From every cell to each point."""
+    total = points.new_zeros(())
+    for axis, length in enumerate(size):
+        offsets = torch.arange(length, device=points.device) - points[..., axis, None]
+        total = total + _spread_out(offsets.square(), axis, len(size))
+    return total
+
+
+def encode(points: Tensor, size: tuple[int, ...], sigma: float, blob: str = "gaussian") -> Tensor:
+    """Blobs of height one at sub-cell positions. A missing point gives an empty map."""
+    squared = squared_distances(points.nan_to_num(1e6), size)
+    exponent = {"gaussian": lambda: squared / (2 * sigma**2), "laplacian": lambda: squared.sqrt() / sigma}
+    decay = exponent[blob]()
+    return (-decay.clamp_max(30)).exp() * (decay < 30)  # denormal numbers are very slow on CPUs
+
+
+def softmax(logits: Tensor) -> Tensor:
+    flat = logits.flatten(2)
+    return (flat - flat.amax(-1, keepdim=True)).clamp_min(-40).softmax(-1).view(logits.shape)
+
+
+def peaks(maps: Tensor) -> Tensor:
+    """The cell with the largest value."""
+    index = maps.flatten(2).max(-1).indices
+    axes = []
+    for length in geometry.size_of(maps):
+        axes.append(index % length)
+        index = index // length
+    return torch.stack(axes, -1).to(maps.dtype)
+
+
+def marginal(maps: Tensor, axis: int) -> Tensor:
+    """Sum over all axes but one point axis; (B, N, length)."""
+    return maps.sum([a for a in range(2, maps.ndim) if a != maps.ndim - 1 - axis])
+
+
+def moments(probability: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean (B, N, D), and the root mean square distance from it (B, N)."""
+    means, variance = [], probability.new_zeros(())
+    for axis, length in enumerate(geometry.size_of(probability)):
+        mass = marginal(probability, axis)
+        cells = torch.arange(length, device=mass.device)
+        means.append((mass * cells).sum(-1))
+        variance = variance + (mass * (cells - means[-1][..., None]).square()).sum(-1)
+    return torch.stack(means, -1), variance.sqrt()
+
+
+def window(maps: Tensor, centres: Tensor, radius: int) -> tuple[Tensor, Tensor]:
+    """The W cells within `radius` of whole-cell centres (B, N, ..., D), and their values (B, N, ..., W).
+
+    Cells off the map have the value minus infinity.
+    """
+    size = geometry.size_of(maps)
+    cells = centres[..., None, :] + geometry.grid([2 * radius + 1] * len(size), maps.device).flatten(0, -2) - radius
+    valid = geometry.inside(cells, size)
+    steps = cells.new_tensor([math.prod(size[:axis]) for axis in range(len(size))]).long()
+    index = (cells.long() * steps).sum(-1) * valid
+    return cells, maps.flatten(2).gather(2, index.flatten(2)).view(valid.shape).masked_fill(~valid, -torch.inf)
+
+
+def local_mean(logits: Tensor, centres: Tensor, radius: int) -> Tensor:
+    """The expected position within `radius` cells of whole-cell centres."""
+    cells, values = window(logits, centres, radius)
+    return (values.softmax(-1)[..., None] * cells).sum(2)
+
+
+def concentration(probability: Tensor, centres: Tensor, sigma: float) -> Tensor:
+    """The mass within two blob widths of whole-cell centres: nearly one for a blob as sharp as its target."""
+    return window(probability, centres, round(2 * sigma))[1].relu().sum(-1)
+
+
+def _volume(sigma: float, maps: Tensor) -> float:
+    """The sum of a Gaussian blob of height one."""
+    return (2 * math.pi * sigma**2) ** ((maps.ndim - 2) / 2)
+
+
+class SoftmaxHeatmaps(nn.Module):
+    """The network gives logits, whose spatial softmax is where the landmark may be."""
+
+    def __init__(self, sigma: float = 1.0, radius: int = 5, distance_weight: float = 0.5) -> None:
+        super().__init__()
+        self.sigma, self.radius, self.distance_weight = sigma, radius, distance_weight
+
+    def loss(self, logits: Tensor, points: Tensor) -> Tensor:
+        """Cross-entropy against a Gaussian at each point, plus the error of decoding round it; (B, N)."""
+        expected = logits
+        for axis, length in enumerate(geometry.size_of(logits)):  # the Gaussian is separable
+            target = softmax(-squared_distances(points[..., axis, None], (length,)) / (2 * self.sigma**2))
+            expected = torch.einsum("bn...k,bnk->bn...", expected, target)
+        nearest = points.round().clamp_min(0).minimum(points.new_tensor(geometry.size_of(logits)) - 1)
+        distance = (local_mean(logits, nearest, self.radius) - points).norm(dim=-1)
+        return logits.flatten(2).logsumexp(-1) - expected + self.distance_weight * distance
+
+    def blobs(self, logits: Tensor) -> Tensor:
+        """The maps as blobs, of height one where the network is certain."""
+        return softmax(logits) * _volume(self.sigma, logits)
+
+    def probability(self, logits: Tensor) -> Tensor:
+        return softmax(logits)
+
+    def forward(self, logits: Tensor, near: Tensor | None = None) -> Tensor:
+        """The expectation round the peak, or round the given cells."""
+        return local_mean(logits, peaks(logits) if near is None else near, self.radius)
+
+
+class RegressedHeatmaps(nn.Module):
+    """The network draws a blob on each landmark (Joham et al. 2024, 3.2).
+
+    A Gaussian blob is `gamma` times the normal density, and a Laplacian one is as high.
+    """
+
+    def __init__(self, sigma: float = 3.0, gamma: float = 1000.0, blob: str = "gaussian") -> None:
+        super().__init__()
+        self.sigma, self.gamma, self.blob = sigma, gamma, blob
+
+    def loss(self, maps: Tensor, points: Tensor) -> Tensor:
+        """Mean squared error against the blobs; (B, N)."""
+        target = encode(points, geometry.size_of(maps), self.sigma, self.blob)
+        return (maps - self.gamma / _volume(self.sigma, maps) * target).square().flatten(2).mean(-1)
+
+    def blobs(self, maps: Tensor) -> Tensor:
+        return maps * (_volume(self.sigma, maps) / self.gamma)
+
+    def probability(self, maps: Tensor) -> Tensor:
+        mass = self.blobs(maps).flatten(2).clamp_min(1e-6).square()  # the square hushes the background
+        return (mass / mass.sum(-1, keepdim=True)).view(maps.shape)
+
+    def forward(self, maps: Tensor, near: Tensor | None = None) -> Tensor:
+        """The highest cell, or the given cells."""
+        return peaks(maps) if near is None else near
+
+
+Heatmaps = SoftmaxHeatmaps | RegressedHeatmaps
