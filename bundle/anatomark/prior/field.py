@@ -1,0 +1,63 @@
+"""What both kinds of GAFFA share: pairs of landmarks, their mixtures, and one round of messages."""
+
+from collections.abc import Iterable, Sequence
+
+import torch
+from torch import Tensor, nn
+
+from anatomark.networks.localizer import Reading
+from anatomark.prior.graph import neighbour_pairs
+from anatomark.prior.messages import CHUNK, messages, spectra_of
+from anatomark.prior.mixtures import Mixtures
+
+
+class PairwiseField(nn.Module):
+    """A Markov random field over the pixels of a view. Messages pass on a grid `cell` pixels wide."""
+
+    pairs: Tensor
+
+    def __init__(
+        self,
+        view: Sequence[int],
+        num_landmarks: int,
+        edges: Sequence[Sequence[int]],
+        global_landmarks: Sequence[int],
+        max_components: int,
+        cell: int,
+    ) -> None:
+        super().__init__()
+        self.cell, self.size = cell, [n // cell for n in view]
+        self.register_buffer("pairs", neighbour_pairs(num_landmarks, edges, global_landmarks), persistent=False)
+        self.mixtures = Mixtures(len(self.pairs), len(view), max_components)
+        self._cache: tuple[object, Tensor] | None = None
+
+    def fit(self, points: Tensor) -> None:
+        """Fit to landmarks (passes, images, N, D) in the view's pixels."""
+        self.mixtures.fit(points, self.pairs)
+
+    def conditionals(self) -> Tensor:
+        """The kernels (P, ...) that are convolved, at twice the size of the messages."""
+        raise NotImplementedError
+
+    def energies(self, reading: Reading) -> dict[str, Tensor]:
+        """Named terms (B, N, ...) of each landmark's energy, ending with the `final` one."""
+        raise NotImplementedError
+
+    def spectra(self) -> Tensor:
+        """The kernels' transforms, kept for as long as no weight changes."""
+        if torch.is_grad_enabled():
+            self._cache = None  # a fused optimiser changes weights without counting a version
+            return spectra_of(self.conditionals())
+        state = [(tensor.data_ptr(), tensor._version) for tensor in (*self.parameters(), *self.buffers())]
+        if self._cache is None or self._cache[0] != state:
+            self._cache = state, spectra_of(self.conditionals())
+        return self._cache[1]
+
+    def log_messages(self, maps: Tensor, biases: Iterable[Tensor]) -> Tensor:
+        """For each landmark i, the sum over j of log(p(i|j) * p(j) + bias); one bias for each chunk of pairs."""
+        receivers, senders = self.pairs.unbind(1)
+        total = torch.zeros_like(maps, memory_format=torch.contiguous_format)
+        chunks = messages(maps, self.spectra(), senders)
+        for chunk, bias, into in zip(chunks, biases, receivers.split(CHUNK), strict=False):
+            total.index_add_(1, into, (chunk.relu() + bias).log())  # rounding can leave a chunk below zero
+        return total

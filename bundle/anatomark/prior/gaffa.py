@@ -1,0 +1,73 @@
+"""GAFFA as Joham et al. (2024) print it: Equation 4, decoded by DSNT."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from monai.networks.layers import Norm
+from torch import Tensor, nn
+
+from anatomark import geometry
+from anatomark.networks.heatmaps import moments, softmax
+from anatomark.networks.localizer import Reading
+from anatomark.prior.field import PairwiseField
+from anatomark.prior.messages import CHUNK, kernel_offsets
+
+BETA, EPSILON = 5, 1e-6
+
+
+def softplus(x: Tensor) -> Tensor:
+    return F.softplus(x, BETA)
+
+
+class Gaffa(PairwiseField):
+    """me_i = log softplus(p_i + eps) + sum over j of log(softplus(p_i|j) * softplus(p_j) + softplus(b_j->i) + eps).
+
+    Kernels span twice the view, and are stored at half the resolution at which they are used.
+    """
+
+    def __init__(
+        self,
+        view: Sequence[int],
+        num_landmarks: int,
+        edges: Sequence[Sequence[int]],
+        global_landmarks: Sequence[int],
+        max_components: int = 10,
+        cell: int = 4,
+        learn_kernels: bool = True,
+    ) -> None:
+        super().__init__(view, num_landmarks, edges, global_landmarks, max_components, cell)
+        self.norm = Norm[Norm.BATCH, len(view)](num_landmarks)
+        self.kernels = nn.Parameter(torch.zeros(len(self.pairs), *self.size[::-1]), requires_grad=learn_kernels)
+        self.biases = nn.Parameter(torch.full_like(self.kernels, EPSILON))
+
+    def fit(self, points: Tensor) -> None:
+        super().fit(points)
+        offsets = geometry.pool(kernel_offsets(self.size, self.kernels.device).movedim(-1, 0)[None], 2)[0]
+        with torch.no_grad():
+            self.kernels.copy_(self.mixtures.density(self.cell * offsets.movedim(0, -1)))
+
+    def conditionals(self) -> Tensor:
+        return softplus(geometry.resize(self.kernels[None], [2 * n for n in self.size])[0])
+
+    def _terms(self, reading: Reading) -> tuple[Tensor, Tensor]:
+        maps = self.norm(reading.heatmaps.blobs(reading.maps))
+        unary = softplus((maps + EPSILON).clamp_min(-15)).log()  # below that, softplus underflows
+        biases = (softplus(bias) + EPSILON for bias in self.biases.split(CHUNK))
+        received = self.log_messages(softplus(geometry.resize(maps, self.size)), biases)
+        # The sum is some hundreds, of which only differences matter: keep their digits.
+        received = received - received.detach().mean(list(range(2, maps.ndim)), keepdim=True)
+        return unary, geometry.resize(received, geometry.size_of(maps))
+
+    def energies(self, reading: Reading) -> dict[str, Tensor]:
+        unary, received = self._terms(reading)
+        bias = self.biases.new_zeros(unary.shape[1], *self.biases.shape[1:])
+        bias = bias.index_add(0, self.pairs[:, 0], (softplus(self.biases) + EPSILON).log())
+        bias = geometry.resize(bias[None], geometry.size_of(unary)).expand_as(unary)
+        return {"unary": unary, "messages": received, "bias": bias, "final": unary + received}
+
+    def forward(self, reading: Reading) -> Tensor:
+        """Points (B, N, D) in the view's pixels: the expectation under the softmax of the energy."""
+        with torch.autocast(reading.maps.device.type, enabled=False):
+            unary, received = self._terms(reading)
+            return reading.to_view(moments(softmax(unary + received))[0])

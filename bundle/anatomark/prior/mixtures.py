@@ -1,0 +1,82 @@
+"""Gaussian mixtures of the offset between two landmarks (Joham et al. 2024, 2.4.1)."""
+
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from anatomark.data.dataset import MIN_LABELS
+
+
+def best_mixture(offsets: np.ndarray, max_components: int, patience: int = 2) -> Any:
+    """The mixture with the lowest mean of AIC and BIC. The search ends after `patience` sizes with no gain."""
+    from sklearn.exceptions import ConvergenceWarning  # slow to import, and prediction does not need it
+    from sklearn.mixture import GaussianMixture
+
+    best, lowest = None, math.inf
+    for components in range(1, min(max_components, len(offsets)) + 1):
+        mixture = GaussianMixture(components, reg_covar=0.25, init_params="k-means++", random_state=0)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            mixture.fit(offsets)
+        criterion = (mixture.aic(offsets) + mixture.bic(offsets)) / 2
+        if best is None or criterion < lowest:
+            best, lowest = mixture, criterion
+        elif components >= best.n_components + patience:
+            break
+    return best
+
+
+class Mixtures(nn.Module):
+    """For each (receiver, sender) pair, the density of receiver - sender in view pixels.
+
+    Unused components have weight zero, as has every component of a pair that too few images label.
+    """
+
+    weights: Tensor
+    means: Tensor
+    factors: Tensor
+
+    def __init__(self, num_pairs: int, spatial_dims: int, max_components: int) -> None:
+        super().__init__()
+        self.register_buffer("weights", torch.zeros(num_pairs, max_components))
+        self.register_buffer("means", torch.zeros(num_pairs, max_components, spatial_dims))
+        # Cholesky factors stay positive definite when stored in half precision; covariances do not.
+        self.register_buffer("factors", torch.eye(spatial_dims).repeat(num_pairs, max_components, 1, 1))
+
+    def fit(self, points: Tensor, pairs: Tensor) -> None:
+        """Fit to landmarks (passes, images, N, D). The pair (j, i) is the mirror image of (i, j)."""
+        fitted: dict[tuple[int, int], Any] = {}
+        self.weights.zero_()
+        for row, (receiver, sender) in enumerate(pairs.tolist()):
+            low, high = sorted((receiver, sender))
+            offsets = (points[:, :, high] - points[:, :, low]).double()
+            known = offsets.isfinite().all(-1)
+            if known.any(0).sum() < MIN_LABELS:
+                continue
+            if (low, high) not in fitted:
+                fitted[low, high] = best_mixture(offsets[known].numpy(), self.weights.shape[1])
+            mixture = fitted[low, high]
+            used = slice(mixture.n_components)
+            self.weights[row, used] = torch.from_numpy(mixture.weights_)
+            self.means[row, used] = torch.from_numpy(mixture.means_) * (1 if receiver == high else -1)
+            self.factors[row, used] = torch.from_numpy(np.linalg.cholesky(mixture.covariances_))
+
+    def density(self, offsets: Tensor, blur: float = 0.0) -> Tensor:
+        """Per square (or cubic) pixel at offsets (..., D); (pairs, ...).
+
+        `blur` pixels are added to each standard deviation, in quadrature.
+        """
+        dims, flat = offsets.shape[-1], offsets.flatten(0, -2).T
+        total = offsets.new_zeros(len(self.weights), flat.shape[1])
+        for at, component in (part.unbind(1) for part in self.weights.nonzero().split(64) if len(part)):
+            which = at, component
+            factor = self.factors[which]
+            whiten = torch.linalg.cholesky(factor @ factor.mT + blur**2 * torch.eye(dims).to(factor)).inverse()
+            squared = (whiten @ (flat - self.means[which][..., None])).square().sum(1)
+            height = self.weights[which] * whiten.det() / (2 * math.pi) ** (dims / 2)
+            total.index_add_(0, at, height[:, None] * (-0.5 * squared.clamp_max(80)).exp())
+        return total.unflatten(1, offsets.shape[:-1])

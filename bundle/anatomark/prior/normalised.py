@@ -1,0 +1,66 @@
+"""The default prior: GAFFA's messages between normalised distributions, so that they constrain."""
+
+import itertools
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from anatomark import geometry
+from anatomark.networks.heatmaps import concentration, moments, peaks, softmax
+from anatomark.networks.localizer import Reading
+from anatomark.prior.field import PairwiseField
+from anatomark.prior.messages import kernel_offsets
+
+
+class NormalisedGaffa(PairwiseField):
+    """e_i = log p_i + weight * mean over j of log(p_i|j * p_j + floor), with every p summing to one.
+
+    The mean, not the sum, because neighbours largely repeat each other. The floor bounds what a
+    misplaced sender can veto. Nothing here is trained.
+
+    The energy chooses the mode. Where it is sharp, the image alone places the point in that mode,
+    since a prior that drags confident peaks costs accuracy; where it is diffuse, its mean does.
+    """
+
+    def __init__(
+        self,
+        view: Sequence[int],
+        num_landmarks: int,
+        edges: Sequence[Sequence[int]],
+        global_landmarks: Sequence[int],
+        max_components: int = 3,
+        cell: int = 8,
+        weight: float = 1.2,
+        floor: float = 1e-5,
+        sharp: Sequence[float] = (0.6, 0.85),
+    ) -> None:
+        super().__init__(view, num_landmarks, edges, global_landmarks, max_components, cell)
+        self.weight, self.floor, self.sharp = weight, floor, sharp
+
+    def conditionals(self) -> Tensor:
+        offsets = self.cell * kernel_offsets(self.size, self.pairs.device)
+        density = self.mixtures.density(offsets, blur=self.cell / 2)  # no narrower than the grid can hold
+        return density * self.cell ** len(self.size)
+
+    def _terms(self, reading: Reading) -> tuple[Tensor, Tensor]:
+        probability = reading.probability
+        factor = self.cell // reading.stride
+        coarse = geometry.pool(probability, factor) * factor ** len(self.size)
+        received = self.log_messages(coarse, itertools.repeat(coarse.new_tensor(self.floor)))
+        senders = self.pairs[:, 0].bincount(minlength=coarse.shape[1]).clamp_min(1)
+        received = received * (self.weight / senders).view(-1, *[1] * len(self.size))
+        return probability.log(), geometry.resize(received, geometry.size_of(probability))
+
+    def energies(self, reading: Reading) -> dict[str, Tensor]:
+        unary, received = self._terms(reading)
+        return {"unary": unary, "messages": received, "final": unary + received}
+
+    def forward(self, reading: Reading) -> Tensor:
+        """Points (B, N, D) in the view's pixels."""
+        posterior = softmax(torch.add(*self._terms(reading)))
+        mode = peaks(posterior)
+        low, high = self.sharp
+        trust = (concentration(posterior, mode, reading.heatmaps.sigma) - low) / (high - low)
+        placed = reading.heatmaps(reading.maps, near=mode)
+        return reading.to_view(torch.lerp(moments(posterior)[0], placed, trust.clamp(0, 1)[..., None]))
