@@ -1,0 +1,5 @@
+import sys
+
+from anatomark.cli import main
+
+sys.exit(main())

@@ -1,0 +1,138 @@
+"""The command line. Each verb passes its options, under the same names, to one function of the Python API."""
+
+import argparse
+import logging
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import anatomark
+from anatomark.errors import IncompleteBatch, InputError
+
+
+def _spacing(text: str) -> list[float]:
+    try:
+        values = [float(value) for value in text.lower().split("x")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a spacing such as 0.1, or 0.1x0.2 for x and y") from None
+    return values
+
+
+# Options that several verbs take.
+SHARED: dict[str, dict[str, Any]] = {
+    "--model": {"required": True, "help": "ceph, hand, or a folder that train wrote"},
+    "--spacing": {"type": _spacing, "metavar": "MM", "help": "millimetres per pixel: 0.1, or 0.1x0.2 for x and y"},
+    "--minutes": {"type": float, "metavar": "N", "help": "train for this long (default: 10)"},
+    "--epochs": {"type": int, "metavar": "N", "help": "train for this many passes over the images"},
+    "--recipe": {"action": "append", "metavar": "NAME", "help": "a recipe or a JSON overlay; may be repeated"},
+    "--seed": {"type": int, "metavar": "N", "help": "of everything random (default: 0)"},
+    "--device": {"help": "cpu, cuda or cuda:N (default: cuda where there is one)"},
+    "--overwrite": {"action": "store_true", "help": "replace earlier output"},
+}
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "anatomark",
+        description="Find anatomical landmarks in radiographs.",
+        epilog="Exit status: 0 done, 1 some images could not be read (the rest are done), 2 wrong call.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"anatomark {anatomark.__version__}")
+    verbs = parser.add_subparsers(dest="verb", required=True, metavar="VERB")
+
+    def verb(name: str, summary: str, *shared: str) -> Any:
+        made = verbs.add_parser(
+            name, help=summary, description=summary, allow_abbrev=False, argument_default=argparse.SUPPRESS
+        )
+        for option in (*shared, "--overwrite"):
+            made.add_argument(option, **SHARED[option])
+        return made.add_argument
+
+    add = verb("demo", "run the whole job on synthetic hands")
+    add("--out", metavar="DIR", help="default: a new folder in runs")
+    add("--minutes", type=float, metavar="N", help="train for this long (default: 1)")
+
+    add = verb("phantom", "write a dataset of synthetic hands", "--seed")
+    add("out", metavar="OUT")
+    add("--count", type=int, metavar="N", help="images (default: 60)")
+
+    add = verb("import", "make a checked dataset from images and labels", "--spacing")
+    add("images", metavar="IMAGES", help="a folder")
+    add("labels", metavar="LABELS", nargs="+", help="CSV tables, or the ISBI challenge's label folders")
+    add("--out", required=True, metavar="DATASET")
+    add("--anatomy", metavar="NAME", help="cephalometric, hand, phantom or a file (default: the names in the labels)")
+    add("--average", action="store_true", help="take the mean where several label files label one image")
+
+    add = verb("train", "train a model, or resume a run", "--minutes", "--epochs", "--recipe", "--seed", "--device")
+    add("dataset", metavar="DATASET")
+    add("--out", required=True, metavar="MODEL")
+    add("--from", dest="from_model", metavar="MODEL", help="start from this model's weights")
+    add("--encoder", metavar="SOURCE", help="ResNet-18 weights: a folder, OWNER/NAME@REVISION on the hub, or none")
+    add("--validation", type=float, metavar="SHARE", help="of the images to hold out (default: 0.1)")
+
+    add = verb("predict", "find the landmarks of images", "--model", "--spacing", "--device")
+    add("inputs", metavar="INPUT", nargs="+", help="files or folders")
+    add("--out", required=True, metavar="DIR")
+
+    add = verb("evaluate", "measure errors against labels", "--minutes", "--epochs", "--recipe", "--seed", "--device")
+    add("dataset", metavar="DATASET")
+    add("--model", help=SHARED["--model"]["help"])
+    add("--out", metavar="DIR", help="default: a new folder in runs")
+    add("--split", metavar="NAME", help="training, validation, test or all (default: test, or all if there is none)")
+    add("--occlusion", metavar="KIND", help="cover landmarks: grey, black, white, textured, blurred, stripes or text")
+    add("--draws", type=int, metavar="N", help="of the occlusion test (default: 30)")
+    add("--folds", nargs="+", metavar="FILE", help="cross-validate; each file lists one fold's test images")
+    add("--from", dest="from_model", metavar="DIR", help="start each fold from that of an earlier cross-validation")
+
+    add = verb("explain", "draw the prior's energies for one image", "--model", "--spacing", "--device")
+    add("image", metavar="IMAGE")
+    add("--out", required=True, metavar="DIR")
+    add("--landmark", action="append", metavar="NAME", help="may be repeated (default: all)")
+    return parser
+
+
+def _evaluation(options: dict[str, Any]) -> str:
+    """`evaluate` measures one model, or trains one for each fold. Refuse the options of the other way."""
+    if "draws" in options and "occlusion" not in options:
+        raise InputError("--draws needs --occlusion")
+    if "folds" in options:
+        if "out" not in options or options.keys() & {"model", "split"}:
+            raise InputError("--folds trains a model for each fold: it needs --out, and takes no --model or --split")
+        return "cross_validate"
+    if "model" not in options or options.keys() & {"minutes", "epochs", "recipe", "from_model"}:
+        raise InputError("evaluate needs --model or --folds; --minutes, --epochs, --recipe and --from go with --folds")
+    return "evaluate"
+
+
+def _run(verb: str, options: dict[str, Any]) -> None:
+    if verb == "demo":
+        from anatomark.demo import demo
+
+        demo(**options)
+    else:
+        names = {"phantom": "make_phantoms", "import": "import_labels"}
+        getattr(anatomark, _evaluation(options) if verb == "evaluate" else names.get(verb, verb))(**options)
+
+
+def _show_log() -> None:
+    log = logging.getLogger("anatomark")
+    log.handlers, log.propagate = [logging.StreamHandler()], False
+    log.setLevel(logging.INFO)
+    logging.getLogger("ignite").setLevel(logging.CRITICAL)  # it would repeat each error that main reports
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = vars(build_parser().parse_args(arguments))
+    verb = options.pop("verb")
+    _show_log()
+    try:
+        _run(verb, options)
+    except (InputError, IncompleteBatch, OSError) as error:
+        cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error
+        print(f"anatomark: {cause}", file=sys.stderr)
+        return 1 if isinstance(error, IncompleteBatch) else 2
+    except KeyboardInterrupt:
+        print("anatomark: interrupted" + "; repeat the command to resume" * (verb == "train"), file=sys.stderr)
+        return 130
+    return 0

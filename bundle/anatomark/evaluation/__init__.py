@@ -1,0 +1,1 @@
+"""Measuring a model: errors, their statistics, the occlusion test and cross-validation."""

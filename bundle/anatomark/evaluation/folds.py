@@ -1,0 +1,105 @@
+"""Cross-validation over folds that the user's split files give."""
+
+import logging
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from anatomark import files
+from anatomark.api import train
+from anatomark.data.dataset import Case, Dataset, load_dataset
+from anatomark.data.matching import ImageIndex
+from anatomark.errors import InputError, listing, plain_errors
+from anatomark.evaluation.occlusion import check_kind
+from anatomark.evaluation.report import Report
+from anatomark.store import METADATA, StoredModel
+from anatomark.workflow import open_workflow, recipe_files
+
+log = logging.getLogger(__name__)
+
+
+def read_folds(dataset: Dataset, paths: Sequence[files.PathLike]) -> list[Dataset]:
+    """Each file names one fold's test images, one on a line. The fold trains on all the others."""
+    cases = {case.image: case for case in dataset.select("all")}
+    index = ImageIndex(list(cases), Path(os.path.commonpath([image.parent for image in cases])))
+    tested: dict[Case, Path] = {}
+    folds = []
+    for path in map(Path, paths):
+        names = [line.strip() for line in files.read_text(path).splitlines() if line.strip()]
+        images = [index.find(name) for name in names]
+        if not names or None in images:
+            unknown = [name for name, image in zip(names, images, strict=True) if image is None]
+            raise InputError(f"{path}: must name images of the dataset, one on a line. Not found:{listing(unknown)}")
+        test = dict.fromkeys(cases[image] for image in images if image)
+        for case in test:
+            if case in tested:
+                raise InputError(f"{case.image.name} is in both {tested[case]} and {path}; give each fold's test list")
+            tested[case] = path
+        try:
+            folds.append(
+                Dataset(dataset.anatomy, {"training": [c for c in cases.values() if c not in test], "test": list(test)})
+            )
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+    return folds
+
+
+def cross_validate(
+    dataset: files.PathLike,
+    folds: Sequence[files.PathLike],
+    out: files.PathLike,
+    *,
+    minutes: float | None = None,
+    epochs: int | None = None,
+    recipe: Sequence[str] | str = (),
+    from_model: files.PathLike | None = None,
+    occlusion: str | None = None,
+    draws: int | None = None,
+    seed: int | None = None,
+    overwrite: bool = False,
+    device: str | None = None,
+) -> dict[str, Any]:
+    """Train a model for each fold into `out/fold1`, ..., and report their errors pooled.
+
+    Folds that the same call has finished are kept, so it can be resumed, or repeated with an occlusion.
+    `from_model` is the folder of an earlier cross-validation over the same folds.
+    """
+    recipes = [recipe] if isinstance(recipe, str) else list(recipe)
+    overlays = [files.digest(path) for path in recipe_files(recipes)]
+    if occlusion:
+        check_kind(occlusion)
+    report = Report(out, occlusion, overwrite)
+    parts, failures = [], []
+    for number, fold in enumerate(read_folds(load_dataset(dataset), folds), 1):
+        folder = Path(out, f"fold{number}")
+        start = None if from_model is None else Path(from_model, folder.name, "model")
+        sources = [fold.signature(), *overlays, start and StoredModel(start).fingerprint]
+        wanted = {"minutes": minutes, "epochs": epochs, "seed": seed, "sources": sources}
+        record = folder / "fold.json"
+        if not record.exists() or files.read_json(record) != wanted:
+            files.refuse_existing([folder], overwrite)
+            (folder / "model" / METADATA).unlink(missing_ok=True)
+            fold.save(folder)
+            files.write_json(record, wanted)
+        if not (folder / "model" / METADATA).exists():
+            log.info("Fold %d of %d.", number, len(folds))
+            train(
+                folder,
+                folder / "model",
+                minutes=minutes,
+                epochs=epochs,
+                recipe=recipes,
+                from_model=start,
+                validation=0,
+                seed=seed,
+                overwrite=True,
+                device=device,
+            )
+        options: dict[str, Any] = {"occlusion": occlusion, "draws": draws, "seed": seed, "device": device}
+        parser = open_workflow("evaluate.json", dataset_dir=folder, model=folder / "model", **options).parser
+        with plain_errors():
+            parser.get_parsed_content("evaluator").run()
+        parts.append(parser.get_parsed_content("trials"))
+        failures += parser.get_parsed_content("dataloader").failures
+    return report.write(parts, failures)

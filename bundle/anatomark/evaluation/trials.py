@@ -1,0 +1,115 @@
+"""The predictions that an evaluation asks for, and the errors that they turn out to have."""
+
+import logging
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ignite.engine import Engine, Events
+from tqdm import tqdm
+
+from anatomark import files
+from anatomark.data.anatomy import Anatomy
+from anatomark.data.dataset import Case, Dataset, load_dataset
+from anatomark.errors import InputError, check_number, listing
+from anatomark.evaluation.occlusion import check_kind, draw_segments
+from anatomark.evaluation.units import pixel_size, pixel_sizes, radial_errors
+from anatomark.store import StoredModel
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Outcome:
+    """One image in one draw. Each array has a value for each landmark."""
+
+    case: Case
+    errors: np.ndarray
+    errors_without_prior: np.ndarray
+    covered: np.ndarray
+    hidden: np.ndarray
+
+
+def _in_order_of(model: Anatomy, dataset: Dataset, cases: list[Case]) -> list[Case]:
+    """Pair the labels with the model's landmarks by name. One that the dataset lacks is missing throughout."""
+    indices = model.find_in(dataset.anatomy)
+    unknown = [repr(name) for index, name in enumerate(dataset.anatomy.names) if index not in indices]
+    if unknown:
+        known = ", ".join(model.names)
+        raise InputError(f"the model's landmarks are {known}. It does not know these labels:{listing(unknown)}")
+    missing = np.full(cases[0].points.shape[1], np.nan)
+    return [replace(c, points=np.array([missing if i is None else c.points[i] for i in indices])) for c in cases]
+
+
+class Trials:
+    """Lists what to predict as `items`; as a handler, collects each prediction's `outcomes`."""
+
+    def __init__(
+        self,
+        dataset_dir: files.PathLike | None,
+        model: StoredModel,
+        split: str | None = None,
+        occlusion: str | None = None,
+        draws: int = 30,
+        seed: int = 0,
+    ) -> None:
+        check_number("draws", draws, 1, 1000, whole=True)
+        check_number("seed", seed, 0, whole=True)
+        self.model, self.occlusion, self.draws, self.seed = model, occlusion, draws if occlusion else 1, seed
+        self.cases: list[Case] = []
+        self.items: list[dict[str, Any]] = []
+        self.outcomes: list[Outcome] = []
+        if dataset_dir is not None:  # MONAI builds an evaluator just to check a bundle
+            self._plan(load_dataset(files.as_path(dataset_dir, "dataset_dir")), split)
+
+    def _plan(self, dataset: Dataset, split: str | None) -> None:
+        anatomy, labelled = self.model.anatomy, dataset.select(split)
+        self.cases = _in_order_of(anatomy, dataset, labelled)
+        ruled = (labelled, dataset.anatomy) if dataset.anatomy.scale else (self.cases, anatomy)
+        self.unit, scales = pixel_sizes(*ruled)
+        self.scale_rule = self.unit == "mm" and any(case.spacing_mm is None for case in labelled)
+        if self.unit == "px":
+            unknown = [case.image for case in ruled[0] if pixel_size(case, ruled[1]) is None]
+            log.warning("%d image(s), such as %s, have no spacing, so errors are in pixels.", len(unknown), unknown[0])
+        chains = self._chains(dataset.anatomy) if self.occlusion else []
+        for number, (case, scale) in enumerate(zip(self.cases, scales, strict=True)):
+            item: dict[str, Any] = {"image": case.image, "spacing_mm": case.spacing_mm, "labels": case.points}
+            item |= {"case": case, "scale": scale, "kind": self.occlusion, "repeats": 1}
+            seeds = [[self.seed, number, draw] for draw in range(self.draws)]
+            drawn = [(seed, draw_segments(case.points, chains, np.random.default_rng(seed))) for seed in seeds]
+            self.items += [item | {"seed": seed, "segments": segments} for seed, segments in drawn if segments]
+            if clean := sum(not segments for _, segments in drawn):  # draws that cover nothing need one prediction
+                self.items.append(item | {"segments": [], "repeats": clean})
+
+    def _chains(self, labelled: Anatomy) -> list[list[int]]:
+        check_kind(str(self.occlusion))
+        indices = self.model.anatomy.find_in(labelled)
+        chains = [[indices.index(member) for member in chain] for chain in labelled.chains] or self.model.anatomy.chains
+        if not chains:
+            raise InputError("the occlusion test covers parts of an anatomy's `chains`, and this anatomy has none")
+        return chains
+
+    def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(Events.STARTED, self._start)
+        engine.add_event_handler(Events.ITERATION_COMPLETED, self._collect)
+        engine.add_event_handler(Events.COMPLETED, lambda: self.bar.close())
+
+    def _start(self) -> None:
+        if not self.items:
+            raise InputError("pass --dataset_dir, a folder with a dataset.json")
+        self.bar = tqdm(total=len(self.items), desc="evaluating", unit=" images", disable=None, leave=False)
+
+    def _collect(self, engine: Engine) -> None:
+        sample: dict[str, Any] = {**engine.state.output, **engine.state.batch}  # type: ignore[dict-item]
+        pred = sample["pred"]
+        errors = [
+            radial_errors(pred[k].numpy(), sample["labels"], sample["scale"]) for k in ("points", "without_prior")
+        ]
+        hidden = np.array(pred["status"]) == "hidden"
+        self.outcomes += [Outcome(sample["case"], errors[0], errors[1], sample["covered"], hidden)] * sample["repeats"]
+        self.bar.update()
+
+    def images(self) -> list[Path]:
+        """Those that could be read."""
+        return list(dict.fromkeys(outcome.case.image for outcome in self.outcomes))

@@ -1,0 +1,1 @@
+"""From images to results: the predictor, batches of files, and pictures."""

@@ -1,0 +1,126 @@
+"""The images of one training run, checked, and what is derived from them."""
+
+import itertools
+import math
+import tempfile
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+
+from anatomark import files, geometry
+from anatomark.data.dataset import MIN_LABELS, Case, Dataset, load_dataset
+from anatomark.data.images import image_size
+from anatomark.data.phantom import make_phantoms
+from anatomark.data.transforms import pixel_aspect, reduction
+from anatomark.errors import ImageError, InputError, check_number, listing
+from anatomark.evaluation.units import pixel_sizes
+from anatomark.prior.graph import Graph, learn_edges, learn_global_landmarks
+from anatomark.store import StoredModel
+from anatomark.training.plan import Plan, derive_plan, in_whole_views, mean_shape
+from anatomark.training.schedule import Schedule
+
+CACHE_BYTES = 2**30  # images beyond it are read again each time they are drawn
+
+
+class TrainingSet:
+    """A dataset's training and validation images; phantoms where no dataset is given."""
+
+    def __init__(self, dataset_dir: files.PathLike | None, validation: float, seed: int) -> None:
+        check_number("validation", validation, 0, 0.9)
+        check_number("seed", seed, 0, 2**31, whole=True)
+        if dataset_dir is None:
+            self._scratch = tempfile.TemporaryDirectory(prefix="anatomark-")
+            dataset = make_phantoms(self._scratch.name)
+        else:
+            dataset = load_dataset(files.as_path(dataset_dir, "dataset_dir"))
+        self.anatomy = dataset.anatomy
+        self.training, self.validation = dataset.for_training(validation, seed)
+        self.sizes = _checked_sizes(self.training + self.validation)
+        self.points = torch.tensor(np.stack([case.points for case in self.training]), dtype=torch.float32)
+        self._require(1, "to learn it; leave it out of the anatomy")
+        self.unit, scales = pixel_sizes(self.validation, self.anatomy)
+        self.training_items = [self._item(case) for case in self.training]
+        self.validation_items = [self._item(c) | {"scale": s} for c, s in zip(self.validation, scales, strict=True)]
+
+    @staticmethod
+    def _item(case: Case) -> dict[str, Any]:
+        return {"image": case.image, "points": case.points, "spacing_mm": case.spacing_mm}
+
+    def _require(self, least: int, purpose: str) -> None:
+        counts = self.points[..., 0].isfinite().sum(0).tolist()
+        if few := [f"{name!r} has {n}" for name, n in zip(self.anatomy.names, counts, strict=True) if n < least]:
+            raise InputError(f"a landmark needs labels on at least {least} training image(s) {purpose}:{listing(few)}")
+
+    @property
+    def validation_interval(self) -> int:
+        """In epochs, so that validation takes about a fiftieth of the time."""
+        return max(1, math.ceil(35 * len(self.validation) / len(self.training)))
+
+    @cached_property
+    def squared(self) -> tuple[torch.Tensor, list[list[int]]]:
+        """The training labels and image sizes, were the pixels square."""
+        aspects = torch.stack([pixel_aspect(case.spacing_mm, self.points.shape[-1]) for case in self.training])
+        sizes = torch.tensor([self.sizes[case] for case in self.training]) * aspects
+        return geometry.cells_to_pixels(self.points, aspects[:, None]), sizes.round().long().tolist()
+
+    def signature(self) -> str:
+        return Dataset(self.anatomy, {"training": self.training}).signature()
+
+    def cache_count(self, working_side: int) -> int:
+        """How many of the first training images fit in the cache."""
+        sizes = [torch.tensor(self.sizes[case]) for case in self.training]
+        cells = [
+            (s / reduction(s, c.spacing_mm, working_side)).prod() for s, c in zip(sizes, self.training, strict=True)
+        ]
+        return int((4 * torch.stack(cells).cumsum(0) <= CACHE_BYTES).sum())
+
+    def plan(self, view_pixels: int, square: bool = False, start: StoredModel | None = None) -> Plan:
+        """Derived from the labels, or kept from the model that training starts from if it has these landmarks."""
+        check_number("view_pixels", view_pixels, 64**2, whole=True)
+        if start is not None and start.has_landmarks_of(self.anatomy):
+            return Plan(**{key: start.metadata["network"][key] for key in Plan.__dataclass_fields__})
+        return derive_plan(*self.squared, view_pixels, square)
+
+    def graph(self) -> Graph:
+        """The anatomy's edges and global landmarks, learned from the labels where it gives none."""
+        mean, aligned = mean_shape(in_whole_views(*self.squared, [256] * self.points.shape[-1]))
+        edges = self.anatomy.edges or learn_edges(aligned)
+        global_landmarks = self.anatomy.global_landmarks or learn_global_landmarks(mean)
+        farthest = divmod(int(torch.cdist(mean, mean).argmax()), len(mean))
+        return Graph(edges, global_landmarks, self.anatomy.scale[0] if self.anatomy.scale else list(farthest))
+
+    def check_enough_for_prior(self) -> None:
+        self._require(MIN_LABELS, "to fit the prior; label more, or train with --recipe no-prior")
+
+
+def _checked_sizes(cases: list[Case]) -> dict[Case, tuple[int, ...]]:
+    sizes: dict[Case, tuple[int, ...]] = {}
+    problems = []
+    for case in cases:
+        try:
+            sizes[case] = size = image_size(case.image)
+            if (case.points < -0.5).any() or (case.points > size).any():
+                problems.append(f"{case.image}: has a label off its {size[0]} x {size[1]} pixels")
+        except ImageError as error:
+            problems.append(str(error))
+    if problems:
+        raise InputError(f"the dataset cannot be trained on:{listing(problems)}")
+    return sizes
+
+
+class Batches:
+    """An endless batch sampler. A step's images depend on the seed and the step alone, so a run can resume."""
+
+    def __init__(self, schedule: Schedule) -> None:
+        self.schedule = schedule
+
+    def __iter__(self) -> Iterator[list[int]]:
+        schedule = self.schedule
+        first, skip = divmod(schedule.step, schedule.epoch_length)
+        for epoch in itertools.count(first):
+            order = np.random.default_rng([schedule.seed, epoch]).permutation(schedule.images)
+            filled = np.resize(order, (math.ceil(len(order) / schedule.batch_size), schedule.batch_size))
+            yield from filled[skip if epoch == first else 0 :].tolist()

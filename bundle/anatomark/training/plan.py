@@ -1,0 +1,69 @@
+"""Settings derived from the training set: the network's input size and the mean shape in it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from anatomark import geometry
+
+MARGIN = 0.06  # round the aligned landmarks, as a share of their longest extent
+MAX_ZOOM = 3.0  # of the second look over the first, so that clustered landmarks keep some context
+SIDE_MULTIPLE = 32
+
+
+@dataclass(frozen=True)
+class Plan:
+    view: list[int]  # the size of the network's input, for both looks
+    shape: list[list[float]]  # the mean shape, in the pixels of the aligned view
+    pose: list[list[float]]  # the usual linear map from the aligned view to the whole-image view
+    working_side: int  # images are averaged down to a longest side of at least this
+
+    @property
+    def spatial_dims(self) -> int:
+        return len(self.view)
+
+    @property
+    def num_landmarks(self) -> int:
+        return len(self.shape)
+
+
+def mean_shape(shapes: Tensor) -> tuple[Tensor, Tensor]:
+    """Generalised Procrustes analysis of (M, N, D) with missing points: the mean, and the aligned shapes."""
+    usual = torch.eye(shapes.shape[-1])
+    mean = shapes.nanmean(0)
+    for _ in range(3):
+        to_image = geometry.fit_similarity(mean.expand_as(shapes), shapes, usual=usual)
+        aligned = geometry.apply(to_image.inverse(), shapes)
+        mean = aligned.nanmean(0)
+    return mean, aligned
+
+
+def in_whole_views(points: Tensor, sizes: Sequence[Sequence[int]], view: Sequence[int]) -> Tensor:
+    return geometry.apply(torch.stack([geometry.letterbox(size, view) for size in sizes]).inverse(), points)
+
+
+def derive_plan(points: Tensor, sizes: Sequence[Sequence[int]], pixels: int, square: bool = False) -> Plan:
+    """Plan a view of about `pixels` pixels, for labels (M, N, D) on images with square pixels."""
+    dims = points.shape[-1]
+    side = round(pixels ** (1 / dims))
+    mean, aligned = mean_shape(in_whole_views(points, sizes, [side] * dims))
+    low = aligned.nanquantile(0.05, dim=0).amin(0)
+    high = aligned.nanquantile(0.95, dim=0).amax(0)
+    extent = (high - low + 2 * MARGIN * (high - low).max()).clamp_min(side / MAX_ZOOM)
+    aspect = torch.ones(dims) if square else extent / extent.prod() ** (1 / dims)
+    view = [SIDE_MULTIPLE * max(2, round(side * a / SIDE_MULTIPLE)) for a in aspect.tolist()]
+    zoom = (torch.tensor(view) / extent).min()
+    shape = (mean - (low + high) / 2) * zoom + (torch.tensor(view) - 1) / 2
+
+    whole = in_whole_views(points, sizes, view)
+    usual = torch.eye(dims) / zoom
+    pose = geometry.fit_similarity(shape.expand_as(whole), whole, usual=usual)[:, :dims, :dims].median(0).values
+    return Plan(
+        view=view,
+        shape=shape.double().round(decimals=2).tolist(),
+        pose=pose.double().round(decimals=4).tolist(),
+        working_side=math.ceil(1.15 * side * max(float(zoom), 1.0)),
+    )

@@ -1,0 +1,143 @@
+"""Writing a trained network out as a complete MONAI bundle."""
+
+import logging
+import re
+from importlib.metadata import version
+from typing import Any
+
+import torch
+from ignite.engine import Engine, Events
+from monai.engines import Evaluator
+
+from anatomark import __version__, files, store
+from anatomark.data.anatomy import Anatomy
+from anatomark.networks import Localizer
+from anatomark.training.data import TrainingSet
+from anatomark.training.encoder import is_hub_name
+from anatomark.training.schedule import Schedule
+from anatomark.training.workspace import CIRCUMSTANCES, Workspace
+from anatomark.workflow import CONFIGS, as_literal, running_parser
+
+log = logging.getLogger(__name__)
+SCHEMA = "https://github.com/Project-MONAI/MONAI-extra-test-data/releases/download/0.8.1/meta_schema_20240725.json"
+COPIED = ("LICENSE", "configs/inference.json", "configs/evaluate.json", "configs/logging.conf")
+
+
+def _inert(name: str) -> str:
+    """MONAI parses metadata as config, where $, @ and % are code. The true names are in the anatomy file."""
+    return re.sub(r"[$@%]", "_", name)
+
+
+def _tensor(kind: str, form: str, shape: list[Any], value_range: list[int], channels: list[str]) -> dict[str, Any]:
+    return {
+        "type": kind,
+        "format": form,
+        "modality": "X-ray" if kind == "image" else "n/a",
+        "num_channels": len(channels),
+        "spatial_shape": shape,
+        "dtype": "float32",
+        "value_range": value_range,
+        "is_patch_data": False,
+        "channel_def": {str(index): _inert(name) for index, name in enumerate(channels)},
+    }
+
+
+def metadata(anatomy: Anatomy, network: dict[str, Any], training: dict[str, Any]) -> dict[str, Any]:
+    view = network["view"]
+    return {
+        "schema": SCHEMA,
+        "version": __version__,
+        "monai_version": version("monai"),
+        "pytorch_version": version("torch").partition("+")[0],
+        "numpy_version": version("numpy"),
+        "required_packages_version": {"anatomark": __version__, "pytorch-ignite": version("pytorch-ignite")},
+        "name": f"Anatomark {_inert(anatomy.name)}",
+        "task": "Landmark localization",
+        "description": f"Finds {len(anatomy.names)} landmarks. For each, pred holds its position in pixels, "
+        "x first, and then 1 if it is hidden. The image may have any size.",
+        "authors": "Trained with Anatomark",
+        "copyright": "The configs are under LICENSE. The weights belong to whoever trained them.",
+        "network_data_format": {
+            "inputs": {"image": _tensor("image", "magnitude", view[::-1], [0, 1], ["radiograph"])},
+            "outputs": {"pred": _tensor("tuples", "points", [len(view) + 1], [], anatomy.names)},
+        },
+        "anatomark_format": store.FORMAT,
+        "training": training,
+        "network": network,
+    }
+
+
+def _card(anatomy: Anatomy, training: dict[str, Any]) -> str:
+    rows = "".join(f"| {key.replace('_', ' ')} | {value} |\n" for key, value in training.items() if value is not None)
+    names = "".join(f"    {number}. {' '.join(name.split())}\n" for number, name in enumerate(anatomy.names, 1))
+    return (
+        f"# A model for {len(anatomy.names)} landmarks\n\nTrained with Anatomark {__version__}. Run it with "
+        "`anatomark predict IMAGES --model THIS_FOLDER --out RESULTS`.\n\n"
+        f"| Training | |\n|---|---|\n{rows}\nMeasure it on other images with `anatomark evaluate` before relying "
+        f"on it. Add the source and licence of its training data here before sharing it.\n\n## Landmarks\n\n{names}"
+    )
+
+
+def _shareable_config(config: dict[str, Any]) -> dict[str, Any]:
+    """The config that was run, without the paths of this machine."""
+    stock = files.read_json(CONFIGS / "train.json")
+    local = (
+        CIRCUMSTANCES if config["encoder"] == "none" or is_hub_name(config["encoder"]) else CIRCUMSTANCES | {"encoder"}
+    )
+    return {key: stock[key] if key in local else value for key, value in config.items() if key != "_meta_"}
+
+
+class SaveModel:
+    """A handler that, when training ends, validates the weights as they will be stored, and stores them."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        network: Localizer,
+        data: TrainingSet,
+        schedule: Schedule,
+        validator: Evaluator,
+        start: store.StoredModel | None = None,
+    ) -> None:
+        self.workspace, self.network, self.data, self.schedule = workspace, network, data, schedule
+        self.validator = validator
+        self.seen = sorted({store.image_mark(case.image) for case in data.training} | (start.seen if start else set()))
+        parser = running_parser()
+        self.declaration, self.config = as_literal(parser, "network"), _shareable_config(parser.get())
+
+    def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(Events.COMPLETED, self)
+
+    def _summary(self) -> dict[str, Any]:
+        data, schedule, error = self.data, self.schedule, None
+        if data.validation:
+            self.validator.run()
+            error = round(self.validator.state.metrics["mean_error"], 3)
+            log.info("Mean error on %d validation images: %.2f %s.", len(data.validation), error, data.unit)
+        return {
+            "images": len(data.training),
+            "epochs": round(schedule.step / schedule.epoch_length, 1),
+            "minutes": round(schedule.seconds / 60, 2),
+            "seed": schedule.seed,
+            "validation_images": len(data.validation),
+            f"validation_mean_error_{data.unit}": error,
+        }
+
+    def __call__(self) -> None:
+        folder, anatomy = self.workspace.folder, self.data.anatomy
+        weights = store.half_precision(self.network)
+        store.load_strictly(self.network, weights, "the trained network")
+        training = self._summary()
+        # The metadata goes first and comes back last, so a folder caught between two models is no model.
+        (folder / store.METADATA).unlink(missing_ok=True)
+        with files.atomic(folder / store.WEIGHTS) as partial, partial.open("wb") as stream:
+            torch.save(weights, stream)
+        for name in COPIED:
+            files.write_text(folder / name, files.read_text(files.SHIPPED / name))
+        files.write_json(folder / "configs/train.json", self.config)
+        files.write_json(folder / store.ANATOMY, anatomy.content)
+        files.write_json(folder / store.SEEN, self.seen)
+        files.write_text(folder / store.CARD, _card(anatomy, training))
+        files.write_json(folder / store.METADATA, metadata(anatomy, self.declaration, training))
+        self.workspace.finish()
+        log.info("The model is in %s.", folder)

@@ -1,0 +1,131 @@
+"""The output folder of a training run: never clobbered unasked, locked, and resumable."""
+
+import hashlib
+import json
+import logging
+import shutil
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from filelock import FileLock, Timeout
+from ignite.engine import Engine, Events
+
+from anatomark import files
+from anatomark.errors import InputError, check_number
+from anatomark.store import WEIGHTS, StoredModel, read_weights
+from anatomark.training.data import TrainingSet
+from anatomark.training.schedule import Schedule
+from anatomark.workflow import running_parser
+
+log = logging.getLogger(__name__)
+# Where a run's files lie and how it is carried out; the rest of the config decides what it learns.
+CIRCUMSTANCES = {"_meta_", "bundle_root", "dataset_dir", "output_dir", "from_model", "overwrite", "device"}
+CIRCUMSTANCES |= {"checkpoint_seconds"}
+
+
+class Workspace:
+    """While a run is unfinished, `.training` in its folder holds its signature and its last checkpoint."""
+
+    def __init__(
+        self, output_dir: files.PathLike | None, overwrite: bool, data: TrainingSet, start: StoredModel | None = None
+    ) -> None:
+        self.folder = _default_folder() if output_dir is None else files.as_path(output_dir, "output_dir")
+        self.overwrite, self.logs = overwrite, self.folder / "logs"
+        self.scratch = self.folder / ".training"
+        self.checkpoint, self.marker = self.scratch / "checkpoint.pt", self.scratch / "signature"
+        self.lock = FileLock(self.scratch / "lock", blocking=False)
+        settings = {key: value for key, value in running_parser().get().items() if key not in CIRCUMSTANCES}
+        described = [settings, data.signature(), start and files.digest(start.folder / WEIGHTS)]
+        self.signature = hashlib.sha256(json.dumps(described, sort_keys=True, default=str).encode()).hexdigest()
+
+    def check(self) -> bool:
+        """Refuse a folder that holds other work. Returns whether it holds this very run, unfinished."""
+        if self.folder.resolve() == files.SHIPPED or files.SHIPPED / "models" in self.folder.resolve().parents:
+            raise InputError(f"{self.folder}: holds a shipped model; choose another output")
+        if self.marker.exists():
+            if files.read_text(self.marker) == self.signature:
+                return True
+            if self.overwrite is not True:
+                raise InputError(
+                    f"{self.folder}: holds an unfinished run with other data or settings. "
+                    "Repeat its command to resume it, or pass --overwrite to start afresh"
+                )
+        used = self.folder.is_file() or any(entry != self.scratch for entry in self.folder.glob("*"))
+        files.refuse_existing([self.folder] if used else [], self.overwrite)
+        return False
+
+    def claim(self) -> None:
+        self.scratch.mkdir(parents=True, exist_ok=True)
+        try:
+            self.lock.acquire()
+        except Timeout:
+            raise InputError(f"{self.folder}: another process is training into it") from None
+        if not self.check():
+            for stale in (self.checkpoint, *self.logs.glob("events.out.tfevents.*")):
+                stale.unlink(missing_ok=True)
+            files.write_text(self.marker, self.signature)
+
+    def abandon(self) -> None:
+        if self.lock.is_locked and not self.checkpoint.exists() and not self.logs.exists():
+            self.finish()  # nothing was learned, so a corrected command should find the folder free
+        self.lock.release()
+
+    def finish(self) -> None:
+        self.marker.unlink(missing_ok=True)
+        self.lock.release()
+        shutil.rmtree(self.scratch, ignore_errors=True)
+
+
+def _default_folder() -> Path:
+    unfinished = sorted(Path("runs").glob("model*/.training"))
+    return unfinished[-1].parent if unfinished else files.free_folder(Path("runs/model"))
+
+
+@dataclass
+class ClaimFolder:
+    """A handler that holds the workspace for as long as the trainer runs."""
+
+    workspace: Workspace
+
+    def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(Events.STARTED, self.workspace.claim)
+        engine.add_event_handler(Events.EXCEPTION_RAISED, self._abandon)
+
+    def _abandon(self, engine: Engine, error: BaseException) -> None:
+        self.workspace.abandon()
+        raise error
+
+
+class Checkpoints:
+    """A handler that restores `parts` when training starts, and saves them every `seconds` and at the end."""
+
+    def __init__(self, workspace: Workspace, schedule: Schedule, parts: dict[str, Any], seconds: float) -> None:
+        check_number("checkpoint_seconds", seconds, 0)
+        self.path, self.schedule, self.seconds = workspace.checkpoint, schedule, seconds
+        self.parts = {**parts, "schedule": schedule}
+        self.saved = time.monotonic()
+
+    def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(Events.STARTED, self._restore)
+        engine.add_event_handler(Events.ITERATION_STARTED, self._save_if_due)
+        engine.add_event_handler(Events.COMPLETED, self._save)
+
+    def _restore(self) -> None:
+        if self.path.exists():
+            state = read_weights(self.path)
+            for name, part in self.parts.items():
+                part.load_state_dict(state[name])
+            log.info("Resuming from step %d (%.0f%%).", self.schedule.step, 100 * self.schedule.progress)
+        self.saved = time.monotonic()
+
+    def _save_if_due(self) -> None:
+        if time.monotonic() - self.saved >= self.seconds:
+            self._save()
+
+    def _save(self) -> None:
+        with files.atomic(self.path) as partial:
+            torch.save({name: part.state_dict() for name, part in self.parts.items()}, partial)
+        self.saved = time.monotonic()
