@@ -1,0 +1,72 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+import anatomark
+
+ROOT = Path(__file__).resolve().parents[1]
+os.environ["HF_HUB_OFFLINE"] = "1"  # nothing in the tests may need the network
+settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def seeded_and_in_a_scratch_folder(tmp_path, monkeypatch):
+    torch.manual_seed(0)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def root():
+    return ROOT
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = Path(os.environ.get("ANATOMARK_DATA", ROOT.parent / "shared" / "data"))
+    if not (folder / "isbi2015").is_dir():
+        pytest.skip("the real data is not redistributable; point ANATOMARK_DATA at it (see docs/benchmarks.md)")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def phantoms(tmp_path_factory):
+    """Twenty training images and four test images."""
+    folder = tmp_path_factory.mktemp("phantoms")
+    anatomark.make_phantoms(folder, count=24)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def few_phantoms(tmp_path_factory):
+    """Four training images and one test image."""
+    folder = tmp_path_factory.mktemp("few")
+    anatomark.make_phantoms(folder, count=5, seed=1)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def model(phantoms, tmp_path_factory):
+    """A small model, trained long enough to find the joints, and then moved."""
+    folder = tmp_path_factory.mktemp("model")
+    return anatomark.train(phantoms, folder / "trained", epochs=40, recipe="quick").rename(folder / "moved")
+
+
+@pytest.fixture(scope="session")
+def predictor(model):
+    return anatomark.load(model)
+
+
+@pytest.fixture
+def python():
+    """Run a module in a process of its own."""
+
+    def run(module, *arguments):
+        return subprocess.run([sys.executable, "-m", module, *map(str, arguments)], capture_output=True, text=True)
+
+    return run

@@ -1,0 +1,102 @@
+import random
+
+import pytest
+import torch
+
+from anatomark import geometry
+from anatomark.networks import SoftmaxHeatmaps
+from anatomark.networks.localizer import Reading
+from anatomark.training.covers import RandBoxes, RandCovers
+from anatomark.training.intensity import RandShiftScale
+from anatomark.training.plan import derive_plan
+from anatomark.training.step import LandmarkLoss
+from anatomark.training.views import Jitter, RandViews
+
+SIZE = (300, 400)
+SHAPE = torch.tensor([[100.0, 120], [200, 130], [190, 300], [110, 280], [150, 200]])
+
+
+def labels(count=30):
+    return SHAPE + 2 * torch.randn(count, 5, 2) + 15 * torch.randn(count, 1, 2)
+
+
+@pytest.fixture
+def plan():
+    return derive_plan(labels(), [SIZE] * 30, 128**2)
+
+
+def test_the_plan_frames_the_landmarks_in_a_view_of_their_proportions(plan):
+    assert plan.view == [96, 160]
+    shape = torch.tensor(plan.shape)
+    assert geometry.inside(shape, plan.view).all()
+    assert (shape.amax(0) - shape.amin(0) > 0.7 * torch.tensor(plan.view)).all()
+    assert (geometry.apply(geometry.fit_similarity(shape, SHAPE), shape) - SHAPE).abs().max() < 1.5
+
+
+def test_the_plan_copes_with_missing_labels_and_with_one_landmark():
+    points = labels()
+    points[::2, 0] = points[1::3, 2] = torch.nan
+    shape = torch.tensor(derive_plan(points, [SIZE] * 30, 128**2).shape)
+    assert (geometry.apply(geometry.fit_similarity(shape, SHAPE), shape) - SHAPE).abs().max() < 2
+    single = derive_plan(labels()[:, :1], [SIZE] * 30, 128**2)
+    assert single.shape == [[63.5, 63.5]]
+    assert torch.tensor(single.pose) == pytest.approx(torch.eye(2) / 3, abs=1e-3)
+
+
+@pytest.mark.parametrize("aligned", [None, Jitter(0.1, 1.1, 1.05, 0.03, 0.03)])
+def test_points_follow_the_image_through_every_view(plan, aligned):
+    views = RandViews(plan, Jitter(0.2, 1.0, 1.0, 0.04, 0.078), aligned, aligned_share=1)
+    for axis in range(2):
+        batch = views([{"image": geometry.grid(SIZE)[None, ..., axis], "points": SHAPE}] * 6)
+        seen = geometry.sample(batch["image"], batch["points"].nan_to_num())[:, 0]
+        known = batch["points"][..., 0].isfinite()
+        assert known.sum() > 25
+        assert (seen - SHAPE[:, axis])[known].abs().max() < 0.02
+
+
+def test_points_that_leave_the_view_are_masked(plan):
+    batch = RandViews(plan, Jitter(shift=0.5))([{"image": torch.ones(1, 400, 300), "points": SHAPE}] * 20)
+    known = batch["points"].isfinite().all(-1)
+    assert 0 < known.sum() < known.numel()
+    assert geometry.inside(batch["points"][known], plan.view).all()
+
+
+def test_the_papers_box_is_shared_by_the_batch_and_covers_1_to_15_percent():
+    random.seed(0)
+    for _ in range(30):
+        images = RandBoxes()({"image": torch.full((3, 1, 128, 160), 2.0)})["image"]
+        assert (images == images[0]).all()
+        assert 0.009 < (images != 2).float().mean() < 0.152
+
+
+def test_the_papers_intensity_change_stays_in_its_bounds():
+    signed = 2 * RandShiftScale()({"image": torch.tensor([0.0, 1.0]).repeat(500, 1, 1, 1)})["image"][:, 0, 0] - 1
+    scale = (signed[:, 1] - signed[:, 0]) / 2
+    for values, centre in ((scale, 1), (signed.mean(1) / scale, 0)):
+        assert 0.14 < (values - centre).abs().max() <= 0.1501
+
+
+@pytest.mark.parametrize("shape", [(64, 96), (32, 32, 64)])
+def test_the_cover_mask_marks_what_was_painted_and_labels_stay(shape):
+    random.seed(0)
+    batch = {"image": torch.rand(8, 1, *shape), "points": 10 + 15 * torch.rand(8, 4, len(shape))}
+    covered = RandCovers(probability=1, cut_probability=0)(batch)
+    assert torch.equal(covered["image"] != batch["image"], covered["cover"] == 1)
+    assert covered["cover"].flatten(1).any(1).all()
+    assert covered["points"] is batch["points"]
+
+
+def test_a_missing_label_gives_no_gradient():
+    logits = torch.randn(1, 2, 16, 24, requires_grad=True)
+    batch = {"points": torch.tensor([[[10.0, 12], [torch.nan, torch.nan]]])}
+    LandmarkLoss()((Reading(logits, None, SoftmaxHeatmaps(), 2), None), batch).backward()
+    assert logits.grad[0, 0].abs().sum() > 1
+    assert not logits.grad[0, 1].any()
+
+
+def test_the_two_losses_are_balanced_on_the_first_batch_only():
+    reading, points = Reading(torch.randn(1, 2, 16, 24), None, SoftmaxHeatmaps(), 2), 20 * torch.rand(1, 2, 2)
+    batch, loss = {"points": points, "final": torch.tensor([True])}, LandmarkLoss()
+    alone = loss((reading, None), batch).item()
+    assert loss((reading, points + 6), batch).item() == pytest.approx(2 * alone)
+    assert loss((reading, points + 3), batch).item() == pytest.approx(1.25 * alone)

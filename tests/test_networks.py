@@ -1,0 +1,73 @@
+import pytest
+import torch
+from torch import nn
+
+from anatomark import geometry
+from anatomark.networks import (
+    Localizer,
+    PaperUNet,
+    RegressedHeatmaps,
+    ResUNet,
+    SoftmaxHeatmaps,
+    SpatialConfigurationNet,
+)
+from anatomark.networks.heatmaps import encode
+
+
+class BlobFinder(nn.Module):
+    """A perfect backbone for images whose landmark k is a blob of height k + 1, inside a disc of its own."""
+
+    def __init__(self, count):
+        super().__init__()
+        self.count, self.views = count, []
+
+    def forward(self, views):
+        self.views.append(views)
+        left, points = views - views.min(), []
+        cells = geometry.grid(geometry.size_of(views))
+        for _ in range(self.count):
+            peak = cells.flatten(0, -2)[left.argmax()]
+            near = (cells - peak).norm(dim=-1) < 9
+            points.insert(0, ((left * near)[..., None] * cells).flatten(0, -2).sum(0) / (left * near).sum())
+            left = left * ~near
+        size = [n // 2 for n in geometry.size_of(views)]
+        return encode(geometry.pixels_to_cells(torch.stack(points)[None], 2), size, 1.0).clamp_min(1e-20).log()
+
+
+@pytest.mark.parametrize("dims", [2, 3])
+def test_two_looks_return_points_in_the_images_own_pixels(dims):
+    view = [96, 80, 64][:dims]
+    shape = torch.tensor([[22.0, 20, 20], [74, 22, 42], [70, 60, 20], [25, 58, 44]])[:, :dims]
+    size = [150, 110, 90][:dims]
+    turn = geometry.rotation(torch.full((1 if dims == 2 else 3,), 0.15), dims)
+    truth = 1.15 * (shape - shape.mean(0)) @ turn.T + torch.tensor(size) / 2 + 2.3
+    image = (encode(truth[None], size, 2.0) * torch.arange(1.0, 5).view(4, *[1] * dims)).sum(1, keepdim=True)
+    backbone = BlobFinder(4)
+    network = Localizer(backbone, SoftmaxHeatmaps(), view, shape.tolist(), torch.eye(dims).tolist(), 100)
+    assert (network(image)[0, :, :dims] - truth).abs().max() < 0.05
+    second_look = geometry.cells_to_pixels(SoftmaxHeatmaps()(backbone(backbone.views[1])), 2)
+    assert (second_look[0] - shape).abs().max() < 0.5
+
+
+def test_the_default_backbone_fits_the_weight_limit_and_works_in_3d():
+    assert 2 * sum(p.numel() for p in ResUNet(2, 38).parameters()) < 24e6
+    assert ResUNet(3, 2).eval()(torch.rand(1, 1, 32, 32, 64)).shape == (1, 2, 16, 16, 32)
+
+
+def test_the_papers_unet_has_its_layers():
+    network = PaperUNet(2, 37)
+    inputs = [
+        layer.in_channels for layer in network.modules() if isinstance(layer, nn.Conv2d) and layer.kernel_size == (3, 3)
+    ]
+    assert inputs == [1] + [128] * 9 + [256, 128] * 4
+    assert {layer.p for layer in network.modules() if isinstance(layer, nn.Dropout)} == {0.3}
+    assert {layer.negative_slope for layer in network.modules() if isinstance(layer, nn.LeakyReLU)} == {0.1}
+    assert network.eval()(torch.rand(1, 1, 32, 48)).shape == (1, 37, 32, 48)
+
+
+def test_the_scn_multiplies_local_heatmaps_by_its_spatial_filter():
+    local, heatmaps = PaperUNet(2, 3, features=4, levels=2), RegressedHeatmaps()
+    network, image = SpatialConfigurationNet(local, heatmaps, 2, 3, features=8).eval(), torch.rand(2, 1, 32, 48)
+    spatial = network.spatial(nn.functional.avg_pool2d(heatmaps.blobs(local(image)), 4)).tanh()
+    expected = local(image) * nn.functional.interpolate(spatial, scale_factor=4, mode="bicubic")
+    torch.testing.assert_close(network(image), expected)

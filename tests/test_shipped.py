@@ -1,0 +1,69 @@
+"""The shipped models. Tests on real images skip where those are absent."""
+
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+
+import anatomark
+from anatomark.data.anatomy import load_anatomy
+from anatomark.data.dataset import load_dataset
+from anatomark.store import SHIPPED_MODELS, WEIGHTS
+
+
+@pytest.mark.parametrize(("name", "anatomy"), [("ceph", "cephalometric"), ("hand", "hand")])
+def test_a_shipped_model_is_small_and_has_its_anatomy(name, anatomy):
+    assert (SHIPPED_MODELS[name] / WEIGHTS).stat().st_size <= 25e6
+    assert anatomark.load(name).stored.anatomy.content == load_anatomy(anatomy).content
+
+
+def test_ceph_meets_its_targets_on_test1(real_data):
+    folder = real_data / "isbi2015"
+    anatomark.import_labels(folder, [folder / "senior.csv", folder / "junior.csv"], "set", average=True, spacing=0.1)
+
+    report = anatomark.evaluate("set", "ceph")
+    assert report["images_trained_on"] <= 2  # the challenge repeats two training images in Test1
+    assert report["overall"]["mean"] <= 1.16
+    assert report["overall"]["within_2"] >= 86.5
+    assert report["clear_marked_hidden"] <= 1
+
+
+@pytest.fixture(scope="module")
+def hands(real_data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("hands")
+    anatomark.import_labels(real_data / "hand", real_data / "hand/landmarks.csv", folder)
+    return folder
+
+
+def test_hand_meets_its_targets_on_clean_images(hands):
+    report = anatomark.evaluate(hands, "hand")
+    assert (report["images"], report["images_trained_on"], report["unit"]) == (28, 0, "mm")
+    assert report["overall"]["mean"] <= min(0.78, report["without_prior"]["mean"] + 0.01)
+    assert report["overall"]["over_10"] == 0
+    assert report["clear_marked_hidden"] <= 1
+
+
+def test_hand_places_and_marks_points_under_a_kind_of_cover_that_it_never_saw(hands):
+    report = anatomark.evaluate(hands, "hand", occlusion="stripes", draws=4)
+    assert report["overall"]["mean"] <= 1.05
+    assert report["covered_marked_hidden"] >= 90
+
+
+def test_points_cut_off_by_the_field_of_view_are_outside(hands):
+    predictor, right, beyond = anatomark.load("hand"), 0, 0
+    for case in load_dataset(hands).select()[:8]:
+        top = int(case.points[[27, 28], 1].mean())  # through the middle finger's last bone
+        result = predictor(np.array(Image.open(case.image))[top:])
+        assert {landmark["status"] for landmark in result["landmarks"][:22]} == {"ok"}
+        right, beyond = right + (result["landmarks"][28]["status"] == "outside"), beyond + 1
+    assert right >= beyond - 1
+
+
+def test_a_smaller_and_turned_hand_is_found(hands):
+    predictor, case = anatomark.load("hand"), load_dataset(hands).select()[0]
+    image = Image.open(case.image)
+    padded = ImageOps.expand(image, 300, fill=image.getpixel((5, 5)))
+    centre, angle = (np.array(padded.size) - 1) / 2, np.radians(35)
+    expected = (case.points + 300 - centre) @ [[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]] + centre
+    found = [landmark["position"] for landmark in predictor(np.array(padded.rotate(35, Image.BICUBIC)))["landmarks"]]
+    millimetres = 50 / np.linalg.norm(case.points[1] - case.points[5])
+    assert millimetres * np.linalg.norm(found - expected, axis=1).mean() < 1.2
