@@ -1,0 +1,75 @@
+"""What the measuring scripts share: their options, the real datasets, and printing tables."""
+
+import argparse
+import contextlib
+import io
+import json
+import os
+import statistics
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import anatomark
+
+
+def options(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description, allow_abbrev=False)
+    data = os.environ.get("ANATOMARK_DATA", Path(__file__).resolve().parents[2] / "shared" / "data")
+    parser.add_argument("--data", type=Path, default=data, help="holds isbi2015 and hand (default: $ANATOMARK_DATA)")
+    parser.add_argument("--work", type=Path, default="runs/measurements", help="finished steps in it are kept")
+    return parser
+
+
+def isbi(arguments: argparse.Namespace, *raters: str) -> Path:
+    out, folder = arguments.work / "-".join(["isbi", *raters]), arguments.data / "isbi2015"
+    if not out.exists():
+        labels = [folder / f"{rater}.csv" for rater in raters]
+        anatomark.import_labels(folder, labels, out, spacing=0.1, anatomy="cephalometric", average=True)
+    return out
+
+
+def hands(arguments: argparse.Namespace) -> Path:
+    out, folder = arguments.work / "hands", arguments.data / "hand"
+    if not out.exists():
+        anatomark.import_labels(folder, folder / "landmarks.csv", out, anatomy="hand")
+    return out
+
+
+def trained(dataset: Path, out: Path, **settings: Any) -> Path:
+    return out if (out / "configs/metadata.json").exists() else anatomark.train(dataset, out, **settings)
+
+
+def evaluated(dataset: Path, model: Path | str, out: Path, occlusion: str | None = None) -> dict[str, Any]:
+    """The model's report, made again only if the model has changed."""
+    path = out / (f"evaluation-{occlusion}.json" if occlusion else "evaluation.json")
+    if not path.exists() or json.loads(path.read_text())["fingerprints"] != [anatomark.load(model).stored.fingerprint]:
+        with contextlib.redirect_stdout(io.StringIO()):
+            anatomark.evaluate(dataset, model, out, occlusion=occlusion, overwrite=True)
+    return json.loads(path.read_text())
+
+
+def errors(summary: dict[str, Any]) -> list[str]:
+    """The columns that the GAFFA paper's tables have."""
+    outliers = [summary[f"over_{limit}"] for limit in (2, 4, 10)]
+    return [f"{summary['median']:.2f}", f"{summary['mean']:.2f} ± {summary['sd']:.2f}", *map(str, outliers)]
+
+
+ERRORS = ["Median", "Mean ± SD", "> 2", "> 4", "> 10"]
+
+
+def milliseconds(work: Callable[[], object], repeats: int) -> float:
+    """The median, after one call to warm up."""
+    times = []
+    for _ in range(repeats + 1):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return 1000 * statistics.median(times[1:])
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    print(f"\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
+    for row in rows:
+        print(f"| {' | '.join(map(str, row))} |", flush=True)
