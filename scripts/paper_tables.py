@@ -25,7 +25,9 @@ RUNS = {
 
 parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
 parser.add_argument("images", type=Path, help="the atlas's JPEG files")
-parser.add_argument("setup", type=Path, help="Payer et al.'s folder with all.csv and cv/1/test.txt to cv/3/test.txt")
+parser.add_argument(
+    "setup", type=Path, help="Payer et al.'s folder with all.csv and cv/set1/test.txt to cv/set3/test.txt"
+)
 parser.add_argument("--out", type=Path, default="runs/paper")
 parser.add_argument("--epochs", type=int, default=800)
 parser.add_argument("--draws", type=int, default=30)

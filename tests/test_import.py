@@ -1,4 +1,5 @@
 import json
+import logging
 import shutil
 from pathlib import Path
 
@@ -43,6 +44,7 @@ def imported(*tables, **options):
         "Study 7;;\n;;\nImage;apex X;apex Y;BASE x;base y\n001.PNG;10,5;20;1.030,25;40\n;;;;\n002.png;11;21;NA;NA\n",
         'y_apex,x_apex,File Name,x_base,y_base,sex\n20,10.5,1,"1,030.25",40,f\n21,11,C:\\scans\\002.bmp,,,m\n',
         "image,landmark,x,y\n002,apex,11,21\n001,Base,1030.25,40\n001,apex,10.5,20\n",
+        "image,landmark,x,y\n002,apex,11,21\n001,base,1030.25,40\n001,\uff41pex.,10.5,20\n",
     ],
 )
 def test_a_table_as_people_save_it_gives_the_same_points(table):
@@ -77,6 +79,13 @@ def test_a_faulty_table_names_the_place_and_writes_nothing(table, message):
     assert not Path("set").exists()
 
 
+def test_a_name_that_few_images_have_is_pointed_out(caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("anatomark"), "propagate", True)
+    make_images("003.png")
+    imported("image,landmark,x,y\n001,apex,5,5\n002,apex,5,5\n003,apxe,5,5\n")
+    assert "check their spelling:\n  'apxe': 1" in caplog.text
+
+
 def test_raters_are_averaged_on_request_by_name():
     second = "image,base_x,base_y,apex_x,apex_y\n001.png,1000,50,12.5,22\n002.png,7,8,13,25\n"
     with pytest.raises(InputError, match="--average"):
@@ -94,7 +103,7 @@ def test_an_images_own_spacing_comes_before_the_sets_and_none_is_guessed():
 
 def test_a_subject_cannot_be_in_training_and_test():
     with pytest.raises(InputError, match="subject p1 is in both training and test"):
-        imported("image,a_x,a_y,subject,split\n001,5,5,p1,train\n002,5,5,p1,Test\n")
+        imported("image,a_x,a_y,subject,split\n001,5,5,p1,train\n002,5,5,P1,Test\n")
 
 
 def test_validation_holds_out_whole_subjects():

@@ -1,6 +1,7 @@
 """The command line. Each verb passes its options, under the same names, to one function of the Python API."""
 
 import argparse
+import io
 import logging
 import sys
 from collections.abc import Sequence
@@ -115,7 +116,9 @@ def _run(verb: str, options: dict[str, Any]) -> None:
         getattr(anatomark, _evaluation(options) if verb == "evaluate" else names.get(verb, verb))(**options)
 
 
-def _show_log() -> None:
+def _set_up_output() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a landmark's name may be in any script
     log = logging.getLogger("anatomark")
     log.handlers, log.propagate = [logging.StreamHandler()], False
     log.setLevel(logging.INFO)
@@ -125,7 +128,7 @@ def _show_log() -> None:
 def main(arguments: Sequence[str] | None = None) -> int:
     options = vars(build_parser().parse_args(arguments))
     verb = options.pop("verb")
-    _show_log()
+    _set_up_output()
     try:
         _run(verb, options)
     except (InputError, IncompleteBatch, OSError) as error:

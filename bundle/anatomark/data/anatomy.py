@@ -1,6 +1,7 @@
 """An anatomy: the landmarks' names and what is known about how they hang together."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -15,8 +16,9 @@ KEYS = {"format", "name", "description", "landmarks", "edges", "global_landmarks
 
 
 def fold(name: object) -> str:
-    """A name without the differences that typing makes: letter case, spaces, hyphens, underscores."""
-    return " ".join(re.sub(r"(?<=\w)[-_](?=\w)", " ", str(name)).casefold().split())
+    """A name without the differences that typing makes: letter case, spaces, hyphens, underscores, a full stop."""
+    plain = unicodedata.normalize("NFKC", str(name)).casefold()
+    return " ".join(re.sub(r"(?<=\w)([-_](?=\w)|\.\s*$)", " ", plain).split())
 
 
 class Anatomy:

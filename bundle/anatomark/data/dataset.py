@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from anatomark import files
-from anatomark.data.anatomy import Anatomy, load_anatomy
+from anatomark.data.anatomy import Anatomy, fold, load_anatomy
 from anatomark.data.images import as_spacing
 from anatomark.errors import InputError
 
@@ -32,7 +32,7 @@ class Case:
     @property
     def group(self) -> str:
         """What a split must keep on one side."""
-        return f"image {self.image}" if self.subject is None else f"subject {self.subject}"
+        return f"image {self.image}" if self.subject is None else f"subject {fold(self.subject)}"
 
 
 @dataclass

@@ -167,6 +167,9 @@ def _summarise(made: dataset.Dataset, readable: int, out: Path) -> None:
         log.info(
             "The landmarks are only numbered. To name them, pass --anatomy: %s or a file.", ", ".join(shipped_names())
         )
+    counts = np.isfinite([case.points[:, 0] for case in cases]).sum(0)
+    if rare := [f"{name!r}: {n}" for name, n in zip(made.anatomy.names, counts, strict=True) if 2 * n < len(cases)]:
+        log.warning("Fewer than half of the images label these; check their spelling:%s", listing(rare))
     for count, what in (
         (readable - len(cases), "images have no labels and were left out"),
         (sum(int(np.isnan(case.points[:, 0]).sum()) for case in cases), "labels are missing and will be masked"),
