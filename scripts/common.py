@@ -41,12 +41,14 @@ def trained(dataset: Path, out: Path, **settings: Any) -> Path:
     return out if (out / "configs/metadata.json").exists() else anatomark.train(dataset, out, **settings)
 
 
-def evaluated(dataset: Path, model: Path | str, out: Path, occlusion: str | None = None) -> dict[str, Any]:
+def evaluated(
+    dataset: Path, model: Path | str, out: Path, occlusion: str | None = None, draws: int = 30
+) -> dict[str, Any]:
     """The model's report, made again only if the model has changed."""
     path = out / (f"evaluation-{occlusion}.json" if occlusion else "evaluation.json")
     if not path.exists() or json.loads(path.read_text())["fingerprints"] != [anatomark.load(model).stored.fingerprint]:
         with contextlib.redirect_stdout(io.StringIO()):
-            anatomark.evaluate(dataset, model, out, occlusion=occlusion, overwrite=True)
+            anatomark.evaluate(dataset, model, out, occlusion=occlusion, draws=draws, overwrite=True)
     return json.loads(path.read_text())
 
 

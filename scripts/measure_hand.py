@@ -49,10 +49,14 @@ def row(name: str, report: dict) -> list[object]:
 parser = options(__doc__)
 parser.add_argument("--model", default="hand")
 parser.add_argument("--covers", nargs="*", default=list(FILLINGS), choices=FILLINGS)
+parser.add_argument("--draws", type=int, default=30, help="of each kind but grey, which always has 30")
 arguments = parser.parse_args()
 dataset, reports = hands(arguments), arguments.work / "reports" / Path(arguments.model).name
 
-rows = [row(kind or "clean", evaluated(dataset, arguments.model, reports, kind)) for kind in (None, *arguments.covers)]
+rows = [
+    row(kind or "clean", evaluated(dataset, arguments.model, reports, kind, 30 if kind == "grey" else arguments.draws))
+    for kind in (None, *arguments.covers)
+]
 for name, (degrees, frame) in POSES.items():
     folder, labelled = arguments.work / "poses" / name, load_dataset(dataset)
     if not folder.exists():

@@ -33,6 +33,14 @@ def test_the_plan_frames_the_landmarks_in_a_view_of_their_proportions(plan):
     assert (geometry.apply(geometry.fit_similarity(shape, SHAPE), shape) - SHAPE).abs().max() < 1.5
 
 
+def test_the_plan_leaves_room_for_a_landmark_that_moves_a_lot():
+    points = labels(500)
+    points[:, 1, 0] += 30 * torch.randn(500)
+    plan = derive_plan(points, [SIZE] * 500, 128**2)
+    to_image = geometry.fit_similarity(torch.tensor(plan.shape).expand_as(points), points)
+    assert geometry.inside(geometry.apply(to_image.inverse(), points), plan.view).all(1).sum() >= 498
+
+
 def test_the_plan_copes_with_missing_labels_and_with_one_landmark():
     points = labels()
     points[::2, 0] = points[1::3, 2] = torch.nan

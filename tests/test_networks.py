@@ -49,6 +49,17 @@ def test_two_looks_return_points_in_the_images_own_pixels(dims):
     assert (second_look[0] - shape).abs().max() < 0.5
 
 
+def test_a_badly_aligned_look_is_taken_again():
+    shape = torch.tensor([[30.0, 25], [66, 27], [62, 55], [33, 53]])
+    image = (encode(shape[None], (96, 80), 1.5) * torch.arange(1.0, 5).view(4, 1, 1)).sum(1, keepdim=True)
+    for first_error, looks in ((0, 2), (4, 3)):
+        backbone = BlobFinder(4)
+        backbone.register_forward_hook(lambda b, _, maps, e=first_error: maps.roll(e * (len(b.views) == 1), -1))
+        network = Localizer(backbone, SoftmaxHeatmaps(), [96, 80], shape.tolist(), torch.eye(2).tolist(), 100)
+        assert (network(image)[0, :, :2] - shape).abs().max() < 0.05
+        assert len(backbone.views) == looks
+
+
 def test_the_default_backbone_fits_the_weight_limit_and_works_in_3d():
     assert 2 * sum(p.numel() for p in ResUNet(2, 38).parameters()) < 24e6
     assert ResUNet(3, 2).eval()(torch.rand(1, 1, 32, 32, 64)).shape == (1, 2, 16, 16, 32)

@@ -30,9 +30,14 @@ def encode(points: Tensor, size: tuple[int, ...], sigma: float, blob: str = "gau
     return (-decay.clamp_max(30)).exp() * (decay < 30)  # denormal numbers are very slow on CPUs
 
 
+def relative_mass(logits: Tensor) -> Tensor:
+    """The exponential, scaled to a peak of one in each map. The floor keeps denormal numbers out."""
+    return (logits - logits.detach().amax(list(range(2, logits.ndim)), keepdim=True)).clamp_min_(-40).exp_()
+
+
 def softmax(logits: Tensor) -> Tensor:
-    flat = logits.flatten(2)
-    return (flat - flat.amax(-1, keepdim=True)).clamp_min(-40).softmax(-1).view(logits.shape)
+    mass = relative_mass(logits)
+    return mass / mass.sum(list(range(2, mass.ndim)), keepdim=True)
 
 
 def peaks(maps: Tensor) -> Tensor:
@@ -50,11 +55,12 @@ def marginal(maps: Tensor, axis: int) -> Tensor:
     return maps.sum([a for a in range(2, maps.ndim) if a != maps.ndim - 1 - axis])
 
 
-def moments(probability: Tensor) -> tuple[Tensor, Tensor]:
-    """The mean (B, N, D), and the root mean square distance from it (B, N)."""
-    means, variance = [], probability.new_zeros(())
-    for axis, length in enumerate(geometry.size_of(probability)):
-        mass = marginal(probability, axis)
+def moments(maps: Tensor) -> tuple[Tensor, Tensor]:
+    """The centre of mass (B, N, D), and the root mean square distance from it (B, N)."""
+    means, variance = [], maps.new_zeros(())
+    for axis, length in enumerate(geometry.size_of(maps)):
+        mass = marginal(maps, axis)
+        mass = mass / mass.sum(-1, keepdim=True)
         cells = torch.arange(length, device=mass.device)
         means.append((mass * cells).sum(-1))
         variance = variance + (mass * (cells - means[-1][..., None]).square()).sum(-1)

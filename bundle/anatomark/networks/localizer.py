@@ -10,6 +10,8 @@ from torch import Tensor, nn
 from anatomark import geometry
 from anatomark.networks.heatmaps import Heatmaps, concentration, moments
 
+MOST_LOOKS = 4
+ALIGNED_WITHIN = 0.04  # of the view's longest side: well inside what training's aligned views vary by
 HIDDEN_BIAS = 2.5  # log odds; chosen on training hands that were held out, where it marks under 0.5% of clear points
 
 
@@ -54,6 +56,7 @@ class Reading:
 class Localizer(nn.Module):
     """Looks at the whole image, then again at the subject aligned to the mean shape, with one backbone.
 
+    A look that turns out to be badly aligned is taken again. With `looks=1` there is no alignment.
     `view`, `shape`, `pose` and `working_side` are a training plan's (see `anatomark.training.plan`).
     The `refiner`, an anatomical prior, acts on the last look.
     """
@@ -88,13 +91,19 @@ class Localizer(nn.Module):
     def look(self, images: Tensor) -> tuple[Tensor, Tensor, Reading]:
         """The last look: its map to the images, its views, and their reading."""
         to_image = geometry.letterbox(geometry.size_of(images), self.view).to(images)
-        for remaining in reversed(range(self.looks)):
+        for number in range(1, MOST_LOOKS + 1):
             views = geometry.resample(images, to_image, self.view, oversample=2)
             reading = self.read(views)
-            if remaining:
-                points = reading.points()
-                trust = 1 / (reading.spread().square() + 9)  # the floor keeps the sharpest maps from ruling
-                to_image = to_image @ geometry.robust_similarity(self.shape.expand_as(points), points, trust, self.pose)
+            if self.looks == 1 or number == MOST_LOOKS:
+                break
+            points = reading.points()
+            trust = 1 / (reading.spread().square() + 9)  # the floor keeps the sharpest maps from ruling
+            usual = self.pose if number == 1 else torch.eye(len(self.view)).to(self.pose)
+            correction = geometry.robust_similarity(self.shape.expand_as(points), points, trust, usual)
+            misfit = (geometry.apply(correction, self.shape) - self.shape).norm(dim=-1).max()
+            if number >= self.looks and misfit < ALIGNED_WITHIN * max(self.view):
+                break
+            to_image = to_image @ correction
         return to_image, views, reading
 
     def locate(self, images: Tensor) -> dict[str, Tensor]:

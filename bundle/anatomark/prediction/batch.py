@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from ignite.engine import Engine, Events
@@ -61,15 +62,27 @@ class Batch:
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.STARTED, self._start)
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._write)
+        engine.add_event_handler(Events.COMPLETED, self._wait)
 
     def _start(self) -> None:
         if not self.inputs:
             raise InputError("pass --dataset_dir, an image or a folder of images")
         self.folder.mkdir(parents=True, exist_ok=True)
+        # Each picture is drawn while the next image is read: neither can use more than one core.
+        self.writer = ThreadPoolExecutor(1)
+        self.pending: Future[None] | None = None
         self.bar = tqdm(total=len(self.items), desc="predicting", unit=" images", disable=None, leave=False)
 
     def _write(self, engine: Engine) -> None:
         sample: Sample = {**engine.state.output, **engine.state.batch}  # type: ignore[dict-item]
+        self._wait()
+        self.pending = self.writer.submit(self._save, sample)
+
+    def _wait(self) -> None:
+        if self.pending is not None:
+            self.pending.result()
+
+    def _save(self, sample: Sample) -> None:
         result = as_result(sample, self.model)
         result_path, overlay_path = self._outputs(sample["name"])
         with files.atomic(overlay_path) as partial:
@@ -80,6 +93,7 @@ class Batch:
 
     def finish(self, failures: list[str]) -> list[Path]:
         self.bar.close()
+        self.writer.shutdown()
         strays = f"; passed over {self.strays} other file(s)" if self.strays else ""
         log.info("Wrote the landmarks and a picture of %d image(s) to %s%s.", len(self.written), self.folder, strays)
         if failures:

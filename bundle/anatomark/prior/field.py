@@ -29,7 +29,7 @@ class PairwiseField(nn.Module):
         self.cell, self.size = cell, [n // cell for n in view]
         self.register_buffer("pairs", neighbour_pairs(num_landmarks, edges, global_landmarks), persistent=False)
         self.mixtures = Mixtures(len(self.pairs), len(view), max_components)
-        self._cache: tuple[object, Tensor] | None = None
+        self._cache: tuple[object, tuple[Tensor, Iterable[Tensor | float]]] | None = None
 
     def fit(self, points: Tensor) -> None:
         """Fit to landmarks (passes, images, N, D) in the view's pixels."""
@@ -43,21 +43,24 @@ class PairwiseField(nn.Module):
         """Named terms (B, N, ...) of each landmark's energy, ending with the `final` one."""
         raise NotImplementedError
 
-    def spectra(self) -> Tensor:
-        """The kernels' transforms, kept for as long as no weight changes."""
-        if torch.is_grad_enabled():
-            self._cache = None  # a fused optimiser changes weights without counting a version
-            return spectra_of(self.conditionals())
-        state = [(tensor.data_ptr(), tensor._version) for tensor in (*self.parameters(), *self.buffers())]
-        if self._cache is None or self._cache[0] != state:
-            self._cache = state, spectra_of(self.conditionals())
-        return self._cache[1]
+    def floors(self) -> Iterable[Tensor | float]:
+        """What is added to the messages before their logarithm, for each chunk of pairs."""
+        raise NotImplementedError
 
-    def log_messages(self, maps: Tensor, biases: Iterable[Tensor]) -> Tensor:
-        """For each landmark i, the sum over j of log(p(i|j) * p(j) + bias); one bias for each chunk of pairs."""
-        receivers, senders = self.pairs.unbind(1)
+    def _constants(self) -> tuple[Tensor, Iterable[Tensor | float]]:
+        """The kernels' transforms and the floors, kept for as long as no weight changes."""
+        state = [(tensor.data_ptr(), tensor._version) for tensor in (*self.parameters(), *self.buffers())]
+        if not torch.is_grad_enabled() and self._cache is not None and self._cache[0] == state:
+            return self._cache[1]
+        constants = spectra_of(self.conditionals()), self.floors()
+        # Training drops the cache, because a fused optimiser changes weights without counting a version.
+        self._cache = None if torch.is_grad_enabled() else (state, constants)
+        return constants
+
+    def log_messages(self, maps: Tensor) -> Tensor:
+        """For each landmark i, the sum over j of log(p(i|j) * p(j) + floor)."""
+        (receivers, senders), (spectra, floors) = self.pairs.unbind(1), self._constants()
         total = torch.zeros_like(maps, memory_format=torch.contiguous_format)
-        chunks = messages(maps, self.spectra(), senders)
-        for chunk, bias, into in zip(chunks, biases, receivers.split(CHUNK), strict=False):
-            total.index_add_(1, into, (chunk.relu() + bias).log())  # rounding can leave a chunk below zero
+        for chunk, floor, into in zip(messages(maps, spectra, senders), floors, receivers.split(CHUNK), strict=False):
+            total.index_add_(1, into, (chunk.relu() + floor).log())  # rounding can leave a chunk below zero
         return total

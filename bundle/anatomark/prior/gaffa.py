@@ -8,7 +8,7 @@ from monai.networks.layers import Norm
 from torch import Tensor, nn
 
 from anatomark import geometry
-from anatomark.networks.heatmaps import moments, softmax
+from anatomark.networks.heatmaps import moments, relative_mass
 from anatomark.networks.localizer import Reading
 from anatomark.prior.field import PairwiseField
 from anatomark.prior.messages import CHUNK, kernel_offsets
@@ -50,24 +50,32 @@ class Gaffa(PairwiseField):
     def conditionals(self) -> Tensor:
         return softplus(geometry.resize(self.kernels[None], [2 * n for n in self.size])[0])
 
-    def _terms(self, reading: Reading) -> tuple[Tensor, Tensor]:
+    def floors(self) -> list[Tensor]:
+        return [softplus(bias) + EPSILON for bias in self.biases.split(CHUNK)]
+
+    def _pass_messages(self, reading: Reading) -> tuple[Tensor, Tensor]:
+        """The normalised heatmaps, and the sum of the messages to each, on the coarse grid."""
         maps = self.norm(reading.heatmaps.blobs(reading.maps))
-        unary = softplus((maps + EPSILON).clamp_min(-15)).log()  # below that, softplus underflows
-        biases = (softplus(bias) + EPSILON for bias in self.biases.split(CHUNK))
-        received = self.log_messages(softplus(geometry.resize(maps, self.size)), biases)
+        received = self.log_messages(softplus(geometry.resize(maps, self.size)))
         # The sum is some hundreds, of which only differences matter: keep their digits.
-        received = received - received.detach().mean(list(range(2, maps.ndim)), keepdim=True)
+        return maps, received - received.detach().mean(list(range(2, maps.ndim)), keepdim=True)
+
+    @staticmethod
+    def _terms(maps: Tensor, received: Tensor) -> tuple[Tensor, Tensor]:
+        unary = softplus((maps + EPSILON).clamp_min_(-15)).log()  # below that, softplus underflows
         return unary, geometry.resize(received, geometry.size_of(maps))
 
     def energies(self, reading: Reading) -> dict[str, Tensor]:
-        unary, received = self._terms(reading)
+        unary, received = self._terms(*self._pass_messages(reading))
         bias = self.biases.new_zeros(unary.shape[1], *self.biases.shape[1:])
-        bias = bias.index_add(0, self.pairs[:, 0], (softplus(self.biases) + EPSILON).log())
+        bias = bias.index_add(0, self.pairs[:, 0], torch.cat(self.floors()).log())
         bias = geometry.resize(bias[None], geometry.size_of(unary)).expand_as(unary)
         return {"unary": unary, "messages": received, "bias": bias, "final": unary + received}
 
     def forward(self, reading: Reading) -> Tensor:
         """Points (B, N, D) in the view's pixels: the expectation under the softmax of the energy."""
         with torch.autocast(reading.maps.device.type, enabled=False):
-            unary, received = self._terms(reading)
-            return reading.to_view(moments(softmax(unary + received))[0])
+            # A few landmarks at a time, so that the full-size maps stay in the processor's cache.
+            parts = zip(*(whole.split(4, 1) for whole in self._pass_messages(reading)), strict=True)
+            points = [moments(relative_mass(torch.add(*self._terms(*part))))[0] for part in parts]
+        return reading.to_view(torch.cat(points, 1))

@@ -1,7 +1,7 @@
 """The default prior: GAFFA's messages between normalised distributions, so that they constrain."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor
@@ -43,11 +43,14 @@ class NormalisedGaffa(PairwiseField):
         density = self.mixtures.density(offsets, blur=self.cell / 2)  # no narrower than the grid can hold
         return density * self.cell ** len(self.size)
 
+    def floors(self) -> Iterable[float]:
+        return itertools.repeat(self.floor)
+
     def _terms(self, reading: Reading) -> tuple[Tensor, Tensor]:
         probability = reading.probability
         factor = self.cell // reading.stride
         coarse = geometry.pool(probability, factor) * factor ** len(self.size)
-        received = self.log_messages(coarse, itertools.repeat(coarse.new_tensor(self.floor)))
+        received = self.log_messages(coarse)
         senders = self.pairs[:, 0].bincount(minlength=coarse.shape[1]).clamp_min(1)
         received = received * (self.weight / senders).view(-1, *[1] * len(self.size))
         return probability.log(), geometry.resize(received, geometry.size_of(probability))

@@ -22,6 +22,7 @@ from anatomark.store import StoredModel
 from anatomark.training.plan import Plan, derive_plan, in_whole_views, mean_shape
 from anatomark.training.schedule import Schedule
 
+VIEW_PIXELS = 288 * 320
 CACHE_BYTES = 2**30  # images beyond it are read again each time they are drawn
 
 
@@ -77,12 +78,13 @@ class TrainingSet:
         ]
         return int((4 * torch.stack(cells).cumsum(0) <= CACHE_BYTES).sum())
 
-    def plan(self, view_pixels: int, square: bool = False, start: StoredModel | None = None) -> Plan:
-        """Derived from the labels, or kept from the model that training starts from if it has these landmarks."""
-        check_number("view_pixels", view_pixels, 64**2, whole=True)
-        if start is not None and start.has_landmarks_of(self.anatomy):
+    def plan(self, view_pixels: int | None, square: bool = False, start: StoredModel | None = None) -> Plan:
+        """Derived from the labels. Unless a size is asked for, a starting model with these landmarks keeps its own."""
+        if view_pixels is not None:
+            check_number("view_pixels", view_pixels, 64**2, whole=True)
+        elif start is not None and start.has_landmarks_of(self.anatomy):
             return Plan(**{key: start.metadata["network"][key] for key in Plan.__dataclass_fields__})
-        return derive_plan(*self.squared, view_pixels, square)
+        return derive_plan(*self.squared, view_pixels or VIEW_PIXELS, square)
 
     def graph(self) -> Graph:
         """The anatomy's edges and global landmarks, learned from the labels where it gives none."""

@@ -1,5 +1,6 @@
 """Settings derived from the training set: the network's input size and the mean shape in it."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -45,16 +46,31 @@ def in_whole_views(points: Tensor, sizes: Sequence[Sequence[int]], view: Sequenc
     return geometry.apply(torch.stack([geometry.letterbox(size, view) for size in sizes]).inverse(), points)
 
 
+def _bounds(aligned: Tensor) -> tuple[Tensor, Tensor]:
+    """A box round the aligned shapes. Quantiles, so that a wrong label does not widen it."""
+    low, high = aligned.nanquantile(0.05, dim=0), aligned.nanquantile(0.95, dim=0)
+    # A landmark that moves a lot needs more room: out to three standard deviations, were it normal.
+    margin = (0.41 * (high - low)).clamp_min(MARGIN * (high.amax(0) - low.amin(0)).max())
+    return (low - margin).amin(0), (high + margin).amax(0)
+
+
+def _view_for(extent: Tensor, pixels: int, square: bool) -> list[int]:
+    """Of the sizes that the backbone takes, with about this many pixels, the one that shows `extent` largest."""
+    ideal = extent * (pixels / extent.prod()) ** (1 / len(extent)) / SIDE_MULTIPLE
+    choices = [(round(n),) if square else (math.floor(n), math.ceil(n)) for n in ideal.tolist()]
+    views = [[SIDE_MULTIPLE * max(2, n) for n in sides] for sides in itertools.product(*choices)]
+    affordable = [view for view in views if math.prod(view) <= 1.05 * pixels] or views[:1]
+    return max(affordable, key=lambda view: float((torch.tensor(view) / extent).min()))
+
+
 def derive_plan(points: Tensor, sizes: Sequence[Sequence[int]], pixels: int, square: bool = False) -> Plan:
     """Plan a view of about `pixels` pixels, for labels (M, N, D) on images with square pixels."""
     dims = points.shape[-1]
     side = round(pixels ** (1 / dims))
     mean, aligned = mean_shape(in_whole_views(points, sizes, [side] * dims))
-    low = aligned.nanquantile(0.05, dim=0).amin(0)
-    high = aligned.nanquantile(0.95, dim=0).amax(0)
-    extent = (high - low + 2 * MARGIN * (high - low).max()).clamp_min(side / MAX_ZOOM)
-    aspect = torch.ones(dims) if square else extent / extent.prod() ** (1 / dims)
-    view = [SIDE_MULTIPLE * max(2, round(side * a / SIDE_MULTIPLE)) for a in aspect.tolist()]
+    low, high = _bounds(aligned)
+    extent = (high - low).clamp_min(side / MAX_ZOOM)
+    view = _view_for(torch.ones(dims) if square else extent, pixels, square)
     zoom = (torch.tensor(view) / extent).min()
     shape = (mean - (low + high) / 2) * zoom + (torch.tensor(view) - 1) / 2
 
