@@ -87,7 +87,8 @@ baseline, one, eight = Baseline(layer), reading_of(labels[0, :1]), reading_of(la
 eight.maps.requires_grad_()
 with torch.no_grad():
     rows.append(["Largest difference from the baseline", f"{(layer(one) - baseline(one)).abs().max():.1e} px"])
-    ours, theirs = (milliseconds(lambda m=m: m(one), repeats) for m, repeats in ((layer, 21), (baseline, 5)))
+    rounds = [[milliseconds(lambda m=m: m(one), n) for m, n in ((layer, 9), (baseline, 2))] for _ in range(5)]
+    ours, theirs = np.median(rounds, 0)  # in turns, so that a busy moment does not favour either
     rows.append(
         ["The paper's GAFFA, forward, one image", f"{ours:.0f} ms against {theirs:.0f} ms: {theirs / ours:.1f} times"]
     )

@@ -27,6 +27,6 @@ with tempfile.TemporaryDirectory() as scratch:
     energies, priors = anatomark.explain(work / "scan.png", model, work, landmark="index PIP")
     anatomark.make_phantoms(work / "phantoms", seed=7)
     anatomark.evaluate(work / "phantoms", model, work, occlusion="grey", draws=10)
-    Image.open(work / "scan.png.overlay.jpg").quantize(128).save(pictures / "overlay.png", optimize=True)
+    Image.open(work / "scan.png.overlay.jpg").save(pictures / "overlay.png", optimize=True)
     for name, path in {"energies": energies, "priors": priors, "errors": work / "evaluation-grey.png"}.items():
         shutil.copyfile(path, pictures / f"{name}.png")

@@ -1,10 +1,11 @@
 """The command line. Each verb passes its options, under the same names, to one function of the Python API."""
 
 import argparse
+import gc
 import io
 import logging
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import anatomark
@@ -106,14 +107,18 @@ def _evaluation(options: dict[str, Any]) -> str:
     return "evaluate"
 
 
-def _run(verb: str, options: dict[str, Any]) -> None:
-    if verb == "demo":
-        from anatomark.demo import demo
+def _function(verb: str, options: dict[str, Any]) -> Callable[..., object]:
+    gc.disable()  # importing MONAI makes many lasting objects, and searching them for garbage slows start-up
+    try:
+        if verb == "demo":
+            from anatomark.demo import demo
 
-        demo(**options)
-    else:
+            return demo
         names = {"phantom": "make_phantoms", "import": "import_labels"}
-        getattr(anatomark, _evaluation(options) if verb == "evaluate" else names.get(verb, verb))(**options)
+        return getattr(anatomark, _evaluation(options) if verb == "evaluate" else names.get(verb, verb))
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _set_up_output() -> None:
@@ -130,7 +135,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     verb = options.pop("verb")
     _set_up_output()
     try:
-        _run(verb, options)
+        _function(verb, options)(**options)
     except (InputError, IncompleteBatch, OSError) as error:
         cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error
         print(f"anatomark: {cause}", file=sys.stderr)

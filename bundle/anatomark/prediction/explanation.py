@@ -24,7 +24,7 @@ def _extent(width: float, height: float) -> tuple[float, float, float, float]:
 
 def energy_figure(view: Tensor, energies: dict[str, Tensor], point: Tensor, alone: Tensor, title: str) -> Figure:
     height, width = view.shape
-    figure = Figure((3.1 * (len(energies) + 1), 3.0 * height / width + 1.1), layout="constrained")
+    figure = Figure((3.1 * (len(energies) + 1), 3.0 * height / width + 1.7), layout="constrained")
     figure.suptitle(title, parse_math=False)
     panels = figure.subplots(1, len(energies) + 1)
     panels[0].imshow(view.numpy(), cmap="gray")
@@ -37,7 +37,7 @@ def energy_figure(view: Tensor, energies: dict[str, Tensor], point: Tensor, alon
         panel.plot(*alone.tolist(), "x", color="cyan", label="without the prior")
         panel.plot(*point.tolist(), "o", color="red", markerfacecolor="none", markersize=9, label="result")
         panel.set(title=name, xticks=[], yticks=[])
-    panels[0].legend(loc="upper center", bbox_to_anchor=(0.5, 0), frameon=False)
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
     return figure
 
 

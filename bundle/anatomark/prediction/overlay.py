@@ -55,9 +55,8 @@ def draw_overlay(image: Tensor, to_input: Tensor, landmarks: list[dict[str, Any]
     column = max(tile.width for tile in legend) + 20
     height = max(size[1], LINE * (min(len(legend), rows) + 1))
     picture = Image.new("RGB", (size[0] + column * -(-len(legend) // rows), height), BACKGROUND)
-    picture.paste(
-        Image.fromarray((image[0] * 255).byte().numpy()).resize((size[0], size[1]), Image.Resampling.BILINEAR)
-    )
+    grey = (image[0].numpy() * 255).astype("uint8")  # in torch, this thread would start a second pool of workers
+    picture.paste(Image.fromarray(grey).resize((size[0], size[1]), Image.Resampling.BILINEAR))
 
     draw = ImageDraw.Draw(picture)
     taken: list[tuple[float, ...]] = [(x - 3, y - 3, x + 3, y + 3) for x, y in points]

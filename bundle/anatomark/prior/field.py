@@ -62,5 +62,5 @@ class PairwiseField(nn.Module):
         (receivers, senders), (spectra, floors) = self.pairs.unbind(1), self._constants()
         total = torch.zeros_like(maps, memory_format=torch.contiguous_format)
         for chunk, floor, into in zip(messages(maps, spectra, senders), floors, receivers.split(CHUNK), strict=False):
-            total.index_add_(1, into, (chunk.relu() + floor).log())  # rounding can leave a chunk below zero
+            total.index_add_(1, into, chunk.clamp_min(0).add_(floor).log_())  # rounding can dip below zero
         return total

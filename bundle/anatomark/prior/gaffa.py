@@ -1,5 +1,6 @@
 """GAFFA as Joham et al. (2024) print it: Equation 4, decoded by DSNT."""
 
+import itertools
 from collections.abc import Sequence
 
 import torch
@@ -62,7 +63,8 @@ class Gaffa(PairwiseField):
 
     @staticmethod
     def _terms(maps: Tensor, received: Tensor) -> tuple[Tensor, Tensor]:
-        unary = softplus((maps + EPSILON).clamp_min_(-15)).log()  # below that, softplus underflows
+        """At full size: the unary term before its logarithm, and the messages."""
+        unary = softplus((maps + EPSILON).clamp_min_(-15))  # below that, softplus underflows
         return unary, geometry.resize(received, geometry.size_of(maps))
 
     def energies(self, reading: Reading) -> dict[str, Tensor]:
@@ -70,12 +72,13 @@ class Gaffa(PairwiseField):
         bias = self.biases.new_zeros(unary.shape[1], *self.biases.shape[1:])
         bias = bias.index_add(0, self.pairs[:, 0], torch.cat(self.floors()).log())
         bias = geometry.resize(bias[None], geometry.size_of(unary)).expand_as(unary)
-        return {"unary": unary, "messages": received, "bias": bias, "final": unary + received}
+        return {"unary": unary.log(), "messages": received, "bias": bias, "final": unary.log() + received}
 
     def forward(self, reading: Reading) -> Tensor:
         """Points (B, N, D) in the view's pixels: the expectation under the softmax of the energy."""
         with torch.autocast(reading.maps.device.type, enabled=False):
             # A few landmarks at a time, so that the full-size maps stay in the processor's cache.
-            parts = zip(*(whole.split(4, 1) for whole in self._pass_messages(reading)), strict=True)
-            points = [moments(relative_mass(torch.add(*self._terms(*part))))[0] for part in parts]
+            parts = zip(*(whole.split(8, 1) for whole in self._pass_messages(reading)), strict=True)
+            terms = itertools.starmap(self._terms, parts)
+            points = [moments(unary * relative_mass(received))[0] for unary, received in terms]
         return reading.to_view(torch.cat(points, 1))

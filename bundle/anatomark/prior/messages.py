@@ -29,7 +29,7 @@ def messages(maps: Tensor, spectra: Tensor, senders: Tensor) -> Iterator[Tensor]
     lengths = maps.shape[2:]
     transformed = torch.fft.rfftn(maps, [2 * n for n in lengths])  # once, however many receive from it
     for kernels, chosen in zip(spectra.split(CHUNK), senders.split(CHUNK), strict=True):
-        product = transformed.index_select(1, chosen) * kernels
+        product = transformed.index_select(1, chosen).mul_(kernels)
         for axis, length in enumerate(lengths[:-1], 2):  # cropping here halves the passes that follow
             product = torch.fft.ifft(product, dim=axis).narrow(axis, length, length)
         yield torch.fft.irfft(product)[..., lengths[-1] :]
