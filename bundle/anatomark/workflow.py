@@ -93,9 +93,9 @@ def initialize() -> None:
     for key in config.keys() - read - {"_meta_"}:
         close = difflib.get_close_matches(key, read, 1)
         raise InputError(f"{key!r} is not an option" + (f"; did you mean {close[0]!r}?" if close else ""))
-    for key in PATH_OPTIONS:  # MONAI would turn a "#" in a string into "::"
-        if isinstance(value := config.get(key), str) and "#" in value and not value.startswith(("$", "@")):
-            config[key] = Path(value)
+    for key in PATH_OPTIONS:  # MONAI has turned each "#" in a string into "::"
+        if isinstance(value := config.get(key), str) and "::" in value and not value.startswith(("$", "@")):
+            config[key] = Path(value if Path(value).exists() else value.replace("::", "#"))
     parser.parse(reset=True)
     _check_device(parser.get_parsed_content("device"))
     _keep_freed_memory()
