@@ -55,14 +55,14 @@ def test_a_point_survives_reducing_and_squaring_the_pixels(dims, seed):
     torch.manual_seed(seed)
     size = (torch.tensor(SIZES[dims]) * (2 if dims == 2 else 1) + torch.randint(9, (dims,))).tolist()
     point = torch.tensor(size) * (0.35 + 0.3 * torch.rand(1, dims))
-    sample = {"size": size, "points": point, "spacing_mm": (0.1 + 0.15 * torch.rand(dims)).tolist()}
+    sample = {"size": size, "points": point, "pixel": (0.1 + 0.15 * torch.rand(dims)).tolist()}
     for axis in range(dims):
         reduced = Reduced(int(torch.randint(15, 60, ())))({**sample, "image": ramps(size)[0, [axis]]})
         assert geometry.sample(reduced["image"][None], reduced["points"][None]).item() == pytest.approx(
             point[0, axis].item(), abs=0.01
         )
         assert (geometry.apply(reduced["to_input"], reduced["points"]) - point).abs().max() < 0.01
-        sides = reduced["to_input"].diag()[:dims] * torch.tensor(sample["spacing_mm"])
+        sides = reduced["to_input"].diag()[:dims] * torch.tensor(sample["pixel"])
         assert sides.max() / sides.min() == pytest.approx(1, abs=1e-5)
 
 

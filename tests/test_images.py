@@ -5,8 +5,7 @@ import pytest
 from PIL import Image
 
 from anatomark import ImageError, InputError
-from anatomark.data import images
-from anatomark.data.images import as_spacing, find_images, image_size, read_image
+from anatomark.data.images import as_spacing, find_images, header, read_header, read_image
 
 PICTURE = np.add.outer(np.arange(40) * 2, np.arange(60) * 2).astype(np.uint8)
 
@@ -16,7 +15,7 @@ PICTURE = np.add.outer(np.arange(40) * 2, np.arange(60) * 2).astype(np.uint8)
 def test_each_format_gives_the_same_grey_values(name, mode):
     Image.fromarray(PICTURE).convert(mode).save(name)
     np.testing.assert_allclose(read_image(Path(name)), PICTURE, atol=4 * ("jpg" in name))
-    assert image_size(Path(name)) == (60, 40)
+    assert read_header(Path(name)).size == (60, 40)
 
 
 @pytest.mark.parametrize("name", ["a.png", "a.tif"])
@@ -38,7 +37,7 @@ def test_exif_rotation_is_applied_as_a_viewer_does(name):
     exif[0x0112] = 6
     Image.fromarray(np.rot90(PICTURE)).save(name, exif=exif)
     np.testing.assert_allclose(read_image(Path(name)), PICTURE, atol=4)
-    assert image_size(Path(name)) == (60, 40)
+    assert read_header(Path(name)).size == (60, 40)
 
 
 @pytest.mark.parametrize("name", ["a.png", "a.bmp", "a.tif", "a.jpg"])
@@ -55,7 +54,7 @@ def test_other_unusable_files_give_their_cause(monkeypatch):
     Image.fromarray(PICTURE).save("stack.tif", save_all=True, append_images=[Image.fromarray(PICTURE)])
     Image.fromarray(np.full((4, 4), np.nan, np.float32)).save("nan.tif")
     Image.new("L", (100, 100)).save("large.png")
-    monkeypatch.setattr(images, "MAX_PIXELS", 9999)
+    monkeypatch.setattr(header, "MAX_PIXELS", 9999)
     causes = {"empty.png": "is empty", "text.png": "not a readable", "stack.tif": "several", "nan.tif": "not finite"}
     for name, cause in (causes | {"large.png": "limit", "gone.png": "No such file"}).items():
         with pytest.raises(ImageError, match=f"{name}: .*{cause}"):

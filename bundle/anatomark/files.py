@@ -1,12 +1,18 @@
 """Reading and writing files so that errors name them and nothing is left half written."""
 
+import csv
+import filecmp
+import functools
 import hashlib
+import io
 import itertools
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -15,6 +21,7 @@ from anatomark.errors import InputError
 
 PathLike = str | os.PathLike[str]
 MAX_TEXT_BYTES = 256 * 2**20
+FORMULA = re.compile(r"'*\s*[-+=@\t\r]")
 
 _PACKAGE = Path(__file__).resolve().parent
 # A wheel carries the bundle's folders inside the package; a checkout has them at its root.
@@ -45,14 +52,25 @@ def check_format(path: Path, found: object, newest: int) -> None:
 
 
 def digest(path: Path) -> str:
+    """Remembered while the file is unchanged, since training asks for each image's more than once."""
+    status = path.stat()
+    return _digest(path.absolute(), status.st_ino, status.st_size, status.st_ctime_ns)
+
+
+@functools.lru_cache(2**16)
+def _digest(path: Path, *state: int) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def _partial(path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path.with_name(f".{uuid4().hex}.partial")
 
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a temporary name that replaces `path` once the block has finished."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid4().hex}.partial")
+    partial = _partial(path)
     try:
         yield partial
         partial.replace(path)
@@ -60,9 +78,54 @@ def atomic(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+@dataclass
+class Beside:
+    partial: Path  # to write to
+    path: Path  # where it lies afterwards
+
+
+@contextmanager
+def beside(path: Path, overwrite: bool) -> Iterator[Beside]:
+    """As `atomic`, but a file with other content stays, and the new one takes the next free number."""
+    place = Beside(_partial(path), path)
+    try:
+        yield place
+        for number in itertools.count(2):
+            if overwrite or not place.path.exists() or filecmp.cmp(place.partial, place.path, shallow=False):
+                break
+            place.path = path.with_stem(f"{path.stem}-{number}")
+        place.partial.replace(place.path)
+    finally:
+        place.partial.unlink(missing_ok=True)
+
+
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as partial:
         partial.write_text(text, encoding="utf-8", errors="backslashreplace")  # a file name may be any bytes
+
+
+def copy(source: Path, target: Path) -> None:
+    with atomic(target) as partial:
+        shutil.copyfile(source, partial)
+
+
+def save_figure(path: Path, figure: Any, dpi: int = 120) -> None:
+    """A Matplotlib figure as a PNG."""
+    with atomic(path) as partial:
+        figure.savefig(partial, format="png", dpi=dpi)
+
+
+def write_csv(path: Path, rows: Iterable[Iterable[object]]) -> None:
+    """For spreadsheets: with a byte order mark, and an apostrophe before text that they would run as a formula."""
+    text = io.StringIO()
+    cells = ([f"'{c}" if isinstance(c, str) and FORMULA.match(c) else c for c in row] for row in rows)
+    csv.writer(text, lineterminator="\n").writerows(cells)
+    write_text(path, "\ufeff" + text.getvalue())
+
+
+def as_typed(cell: str) -> str:
+    """Without the apostrophe that `write_csv` adds."""
+    return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
 
 
 def write_json(path: Path, content: object) -> None:
@@ -84,6 +147,10 @@ def free_folder(stem: Path) -> Path:
     """The first of `stem`, `stem-2`, ... that does not exist, for output that the user gave no place for."""
     names = (stem if number == 1 else stem.with_name(f"{stem.name}-{number}") for number in itertools.count(1))
     return next(name for name in names if not name.exists())
+
+
+def several(paths: PathLike | Sequence[PathLike]) -> Sequence[PathLike]:
+    return [paths] if isinstance(paths, str | os.PathLike) else paths
 
 
 def as_path(value: object, option: str) -> Path:

@@ -2,17 +2,19 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 from anatomark import files
+from anatomark.data.formulas import parse_measurements
 from anatomark.errors import InputError, check_number
 
 FORMAT = 1
 MAX_LANDMARKS = 500
 SHIPPED = files.SHIPPED / "configs" / "anatomies"
 KEYS = {"format", "name", "description", "landmarks", "edges", "global_landmarks", "chains", "scale"}
+KEYS |= {"mirror", "layout", "tracing", "clockwise", "measurements"}
 
 
 def fold(name: object) -> str:
@@ -47,12 +49,41 @@ class Anatomy:
         self.edges = [self._known(edge, "edge", pair=True) for edge in _list(self.content.get("edges", []), "edges")]
         self.global_landmarks = self._known(self.content.get("global_landmarks", []), "global_landmarks")
         self.chains = [self._known(chain, "chain") for chain in _list(self.content.get("chains", []), "chains")]
+        self._parse_drawing()
+        self.measurements = parse_measurements(_list(self.content.get("measurements", []), "measurements"), self.index)
+        self.mirror = self.content.get("mirror", False)
+        if not isinstance(self.mirror, bool):
+            raise InputError(f"mirror must be true or false, not {self.mirror!r}")
+        if self.mirror and not self.clockwise and any(each.signed for each in self.measurements):
+            raise InputError("with mirror and signed measurements, `clockwise` must say which way the anatomy faces")
         self.scale: tuple[list[int], float] | None = None
         if (scale := self.content.get("scale")) is not None:
             if not isinstance(scale, dict) or scale.keys() != {"between", "mm"}:
                 raise InputError('scale must be {"between": [two landmarks], "mm": their distance}')
             check_number("the scale's mm", scale["mm"], 1e-3)
             self.scale = self._known(scale["between"], "scale", pair=True), scale["mm"]
+
+    def _parse_drawing(self) -> None:
+        lines = _list(self.content.get("tracing", []), "tracing")
+        self.tracing = [self._known(line, "tracing") for line in lines] or self.chains or self.edges
+        self.clockwise = self._known(self.content.get("clockwise", []), "clockwise")
+        if len(self.clockwise) not in (0, 3):
+            raise InputError("clockwise must name three landmarks")
+        self.layout: list[list[float]] | None = self.content.get("layout")
+        if self.layout is not None:
+            if [len(_list(point, "layout")) for point in _list(self.layout, "layout")] != [2] * len(self.names):
+                raise InputError("layout must have a rough [x, y] for each landmark")
+            for value in (value for point in self.layout for value in point):
+                check_number("a value of layout", value, -1e6, 1e6)
+
+    @property
+    def is_numbered(self) -> bool:
+        return all(re.fullmatch(r"l?\d+", fold(name)) for name in self.names)
+
+    @property
+    def is_bare(self) -> bool:
+        """Nothing but names."""
+        return self.content.keys() == {"format", "landmarks"}
 
     def _add(self, landmark: dict[str, Any]) -> None:
         name = landmark.get("name")
@@ -103,10 +134,14 @@ def load_anatomy(source: files.PathLike) -> Anatomy:
     return Anatomy([line.strip() for line in files.read_text(path).splitlines() if line.strip()], path)
 
 
-def anatomy_for(names: Sequence[str]) -> Anatomy:
-    """The shipped anatomy with exactly these landmarks, else a new one. Bare numbers identify none."""
-    if not all(re.fullmatch(r"l?\d+", fold(name)) for name in names):
-        for anatomy in map(load_anatomy, shipped_names()):
-            if {anatomy.index(name) for name in names} == set(range(len(anatomy.names))):
-                return anatomy
-    return Anatomy(list(names), "the labels")
+def anatomy_for(names: Sequence[str], rare: Collection[str] = ()) -> Anatomy:
+    """The shipped anatomy with exactly these landmarks, else a new one. Bare numbers identify none.
+
+    `rare` names may be unknown to it, as they are likely to be misspelled.
+    """
+    custom = Anatomy(list(names), "the labels")
+    for anatomy in () if custom.is_numbered else map(load_anatomy, shipped_names()):
+        indices = {anatomy.index(name) for name in names if name not in rare or anatomy.index(name) is not None}
+        if indices == set(range(len(anatomy.names))):
+            return anatomy
+    return custom

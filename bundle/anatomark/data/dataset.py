@@ -1,9 +1,10 @@
 """A dataset: a folder whose `dataset.json` lists labelled images in MONAI's datalist form."""
 
+import contextlib
 import hashlib
 import os
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,9 @@ import numpy as np
 
 from anatomark import files
 from anatomark.data.anatomy import Anatomy, fold, load_anatomy
-from anatomark.data.images import as_spacing
-from anatomark.errors import InputError
+from anatomark.data.images import as_spacing, read_header
+from anatomark.data.images.kinds import RASTER_EXTENSIONS
+from anatomark.errors import ImageError, InputError, listing
 
 FORMAT = 1
 FILE = "dataset.json"
@@ -28,6 +30,12 @@ class Case:
     points: np.ndarray  # (N, D) in pixels; NaN where a label is missing
     spacing_mm: list[float] | None = None
     subject: str | None = None
+    aspect: list[float] | None = None  # from the image's header
+
+    @property
+    def pixel(self) -> list[float] | None:
+        """Its sides in any unit, if they are known."""
+        return self.spacing_mm or self.aspect
 
     @property
     def group(self) -> str:
@@ -39,6 +47,7 @@ class Case:
 class Dataset:
     anatomy: Anatomy
     splits: dict[str, list[Case]]  # "training", "validation", and any whose name starts with "test"
+    name: str = "dataset"
 
     def __post_init__(self) -> None:
         self.splits = {name: cases for name, cases in self.splits.items() if cases}
@@ -58,24 +67,21 @@ class Dataset:
         names = list(self.splits) if split == "all" else [split] if split else tests or list(self.splits)
         return [case for name in names for case in self.splits[name]]
 
-    def for_training(self, share: float, seed: int) -> tuple[list[Case], list[Case]]:
-        """Training and validation cases. Unless the dataset names the latter, hold out whole subjects."""
+    def for_training(self, share: float | None, seed: int, wanted: int = 0) -> tuple[list[Case], list[Case]]:
+        """Training and validation cases. Unless the dataset names the latter, hold out whole subjects.
+
+        With no `share` that is a tenth of the images, or the `wanted` number of subjects where a third holds them.
+        """
         if "training" not in self.splits:
             raise InputError(f"the dataset has no training images, only {', '.join(self.splits)}")
         cases = self.splits["training"]
         if "validation" in self.splits:
             return cases, self.splits["validation"]
-        groups: dict[str, list[Case]] = {}
-        for case in cases:
-            groups.setdefault(case.group, []).append(case)
-        labelled = sum(np.isfinite(case.points[:, 0]).astype(int) for case in cases)
-        held: list[Case] = []
-        for group in random.Random(seed).sample(list(groups.values()), len(groups)):
-            left = labelled - sum(np.isfinite(case.points[:, 0]).astype(int) for case in group)
-            spared = np.all(left >= np.minimum(labelled, MIN_LABELS))  # a rare landmark's labels are needed to train
-            if spared and len(held) + len(group) <= min(share * len(cases) + 1e-9, MAX_VALIDATION):
-                held, labelled = held + group, left
-        return [case for case in cases if case not in held], held
+        groups = _spared(cases, 0.1 if share is None else share, seed)
+        if share is None and len(groups) < wanted <= len(more := _spared(cases, 1 / 3, seed)):
+            groups = more[:wanted]
+        held = dict.fromkeys(case for group in groups for case in group)
+        return [case for case in cases if case not in held], list(held)
 
     def signature(self) -> str:
         """Changes with any image's content, label, spacing, subject or split, but not with where the files lie."""
@@ -91,6 +97,37 @@ class Dataset:
         for name, cases in self.splits.items():
             content[name] = [_entry(case, folder.resolve()) for case in cases]
         files.write_json(folder / FILE, content)
+
+
+def in_order_of(model: Anatomy, dataset: Dataset, cases: list[Case]) -> list[Case]:
+    """Pair the labels with the model's landmarks by name. One that the dataset lacks is missing throughout."""
+    indices = model.find_in(dataset.anatomy)
+    unknown = [repr(name) for index, name in enumerate(dataset.anatomy.names) if index not in indices]
+    if unknown:
+        known = ", ".join(model.names)
+        raise InputError(f"the model's landmarks are {known}. It does not know these labels:{listing(unknown)}")
+    missing = np.full(cases[0].points.shape[1], np.nan)
+    return [replace(c, points=np.array([missing if i is None else c.points[i] for i in indices])) for c in cases]
+
+
+def by_subject(cases: list[Case], seed: int) -> list[list[Case]]:
+    """The subjects' cases, in a random order of subjects."""
+    groups: dict[str, list[Case]] = {}
+    for case in cases:
+        groups.setdefault(case.group, []).append(case)
+    return random.Random(seed).sample(list(groups.values()), len(groups))
+
+
+def _spared(cases: list[Case], share: float, seed: int) -> list[list[Case]]:
+    """Subjects to hold out, with at most this share of the images."""
+    labelled = sum(np.isfinite(case.points[:, 0]).astype(int) for case in cases)
+    held, room = [], min(share * len(cases) + 1e-9, MAX_VALIDATION)
+    for group in by_subject(cases, seed):
+        left = labelled - sum(np.isfinite(case.points[:, 0]).astype(int) for case in group)
+        if len(group) <= room and np.all(left >= np.minimum(labelled, MIN_LABELS)):  # training needs rare labels
+            held.append(group)
+            labelled, room = left, room - len(group)
+    return held
 
 
 def _entry(case: Case, folder: Path) -> dict[str, Any]:
@@ -114,7 +151,12 @@ def _case(entry: Any, folder: Path, landmarks: int) -> Case:
     points = np.array([point or [None, None] for point in entry["points"]], dtype=float)
     points[~np.isfinite(points).all(-1)] = np.nan
     subject = None if entry.get("subject") in (None, "") else str(entry["subject"])
-    return Case(Path(os.path.normpath(folder / entry["image"])), points, as_spacing(entry.get("spacing_mm")), subject)
+    case = Case(Path(os.path.normpath(folder / entry["image"])), points, as_spacing(entry.get("spacing_mm")), subject)
+    if case.spacing_mm is None and not case.image.name.lower().endswith(RASTER_EXTENSIONS):
+        with contextlib.suppress(ImageError):  # whatever reads its pixels reports it
+            header = read_header(case.image)
+            case.spacing_mm, case.aspect = header.spacing_mm, header.aspect
+    return case
 
 
 def load_dataset(source: files.PathLike) -> Dataset:
@@ -140,4 +182,4 @@ def load_dataset(source: files.PathLike) -> Dataset:
                     raise InputError(f"{path}: entry {number} of {name}: {error}") from error
     if not splits:
         raise InputError(f'{path}: lists no images under "training", "validation" or "test"')
-    return Dataset(anatomy, splits)
+    return Dataset(anatomy, splits, folder.name)

@@ -3,19 +3,31 @@
 import logging
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from anatomark import files
-from anatomark.data import dataset
-from anatomark.data.anatomy import Anatomy, anatomy_for, fold, load_anatomy, shipped_names
-from anatomark.data.images import as_spacing, find_images, read_image
+from anatomark.data import checks, dataset
+from anatomark.data.anatomy import Anatomy, load_anatomy, shipped_names
+from anatomark.data.images import as_spacing, find_images, read_with_header
+from anatomark.data.images.header import Header
+from anatomark.data.images.kinds import NAMED
 from anatomark.data.labels import Record, read_labels
-from anatomark.data.matching import ImageIndex
+from anatomark.data.matching import ImageIndex, choose_anatomy
 from anatomark.errors import ImageError, IncompleteBatch, InputError, listing
 
 log = logging.getLogger(__name__)
+Rated = dict[Path, dict[Path, Record]]  # for each image, the record that each source has of it
+
+
+@dataclass
+class Findings:
+    problems: list[str] = field(default_factory=list)  # nothing is written while there is one
+    faults: list[str] = field(default_factory=list)  # of single labels, which --mask-faulty leaves out
+    unreadable: list[str] = field(default_factory=list)
 
 
 def _split_in(name: str) -> str | None:
@@ -26,46 +38,11 @@ def _split_in(name: str) -> str | None:
     return "training" if found[1] else "validation" if found[2] else found[3]
 
 
-def _points(record: Record, anatomy: Anatomy, size: tuple[int, ...]) -> np.ndarray:
-    points = np.full((len(anatomy.names), 2), np.nan)
-    seen = set()
-    for name, (x, y) in record.points:
-        index = anatomy.index(name)
-        if index is None:
-            raise InputError(f"{name!r} is not a landmark of the anatomy {anatomy.name!r}")
-        if index in seen:
-            raise InputError(f"{record.image} has the landmark {name!r} twice")
-        if min(x, y) < -0.5 or x > size[0] or y > size[1] or x == y == 0:
-            raise InputError(
-                f"{name!r} at ({x:g}, {y:g}) is not on {record.image}, which is {size[0]} x {size[1]} pixels; "
-                "leave the cells of a missing point empty"
-            )
-        seen.add(index)
-        points[index] = x, y
-    if np.isfinite(points).any() and np.nanmax(points) <= 1:
-        raise InputError(f"the points of {record.image} all lie between 0 and 1; give them in pixels")
-    return points
-
-
-def _agreed(records: list[Record], field: str) -> object:
-    values = [getattr(record, field) for record in records if getattr(record, field) is not None]
+def _agreed(records: list[Record], name: str) -> Any:
+    values = [getattr(record, name) for record in records if getattr(record, name) is not None]
     if any(value != values[0] for value in values):
-        raise InputError(f"the label files disagree on the {field} of {records[0].image}: {values}")
+        raise InputError(f"the label files disagree on the {name} of {records[0].image}: {values}")
     return values[0] if values else None
-
-
-def _case(image: Path, records: list[Record], anatomy: Anatomy, spacing: list[float] | None) -> dataset.Case:
-    size = read_image(image).shape[::-1]
-    rated = []
-    for record in records:
-        try:
-            rated.append(_points(record, anatomy, size))
-        except InputError as error:
-            raise InputError(f"{record.where}: {error}") from None
-    mean = np.ma.masked_invalid(rated).mean(0).filled(np.nan)
-    own = _agreed(records, "spacing_mm")
-    subject = _agreed(records, "subject")
-    return dataset.Case(image, mean, own if isinstance(own, list) else spacing, str(subject) if subject else None)
 
 
 def _split(image: Path, root: Path, rated: dict[Path, Record]) -> str:
@@ -78,16 +55,14 @@ def _split(image: Path, root: Path, rated: dict[Path, Record]) -> str:
     return next(filter(None, map(_split_in, names)), "training")
 
 
-def _by_image(
-    sources: dict[Path, list[Record]], index: ImageIndex, average: bool, problems: list[str]
-) -> dict[Path, dict[Path, Record]]:
-    """For each image, the record that each label file has of it."""
-    rated: dict[Path, dict[Path, Record]] = {}
+def _by_image(sources: dict[Path, list[Record]], index: ImageIndex, average: bool, problems: list[str]) -> Rated:
+    rated: Rated = {}
+    unmatched = []
     for source, records in sources.items():
         absent = []
         for record in records:
             try:
-                image = index.find(record.image)
+                image = index.of(record)
             except InputError as error:
                 problems.append(f"{record.where}: {error}")
                 continue
@@ -95,14 +70,57 @@ def _by_image(
                 absent.append(record.image)
             elif (first := rated.setdefault(image, {}).setdefault(source, record)) is not record:
                 problems.append(f"{record.where}: labels {image.name} again, after {first.where}")
-            elif len(rated[image]) > 1 and not average:
-                both = " and ".join(map(str, rated[image]))
-                raise InputError(f"{both} both label {image.name}; pass --average to take the raters' mean")
-        if len(absent) == len(records):
-            raise InputError(f"{source}: none of its images, such as {absent[0]!r}, is in the image folder")
-        if absent:
-            log.warning("%s: passed over %d labels with no image, such as %s", source, len(absent), absent[0])
+        if absent and len(absent) == len(records) > 1:
+            problems.append(f"{source}: none of its images, such as {absent[0]!r}, is in the image folder")
+        else:
+            unmatched += absent
+    if unmatched:
+        log.warning("Passed over %d labels with no image, such as %s", len(unmatched), unmatched[0])
+    if not average and (twice := next((image for image, records in rated.items() if len(records) > 1), None)):
+        both = " and ".join(map(str, rated[twice]))
+        problems.append(f"{both} both label {twice.name}; pass --average to take the raters' mean")
     return rated
+
+
+def _points(record: Record, image: Path, header: Header, anatomy: Anatomy, found: Findings) -> np.ndarray:
+    faults, size = list(record.faults), header.size
+    points = checks.by_name(record, checks.in_pixels(record, image, faults), anatomy, faults)
+    if record.size not in (None, size):
+        faults.append(f"labels an image of {record.size} pixels, but {image.name} has {size}")
+        points *= np.nan
+    points = checks.on_image(points, image, size, anatomy, faults)
+    found.faults += [f"{record.where}: {fault}" for fault in faults]
+    return points
+
+
+def _cases(
+    rated: Rated, root: Path, anatomy: Anatomy, spacing: list[float] | None, found: Findings
+) -> dict[str, list[dataset.Case]]:
+    headers, shapes = {}, {}
+    for image, records in sorted(rated.items()):
+        try:
+            headers[image] = header = read_with_header(image)[0]  # decoding it whole finds a damaged file now
+            shapes[image] = [_points(record, image, header, anatomy, found) for record in records.values()]
+        except ImageError as error:
+            found.unreadable.append(str(error))
+    layout = checks.usual_layout([points for each in shapes.values() for points in each], anatomy)
+    splits: dict[str, list[dataset.Case]] = {}
+    for image, each in shapes.items():
+        raters, header = list(rated[image].values()), headers[image]
+        for record, points in zip(raters, each, strict=True):
+            if checks.looks_swapped(points, layout):
+                found.faults.append(f"{record.where}: x and y look swapped in {image.name}")
+                points *= np.nan
+        try:
+            mm = _agreed(raters, "spacing_mm") or spacing or header.spacing_mm
+            case = dataset.Case(
+                image, np.ma.masked_invalid(each).mean(0).filled(np.nan), mm, _agreed(raters, "subject")
+            )
+            if np.isfinite(case.points).any():
+                splits.setdefault(_split(image, root, rated[image]), []).append(case)
+        except InputError as error:
+            found.problems.append(str(error))
+    return splits
 
 
 def import_labels(
@@ -113,67 +131,73 @@ def import_labels(
     spacing: float | Sequence[float] | None = None,
     anatomy: files.PathLike | None = None,
     average: bool = False,
+    mask_faulty: bool = False,
     overwrite: bool = False,
 ) -> dataset.Dataset:
     """Write `out/dataset.json`, which points at the images where they are.
 
-    `labels` are CSV tables or ISBI label folders. `average` takes the mean where several of them
-    label one image. `spacing` holds for the images that the labels give none for.
+    `labels` are files, or folders with a file for each image. `average` takes the mean where several of
+    them label one image. `spacing` holds for the images that the labels give none for, before their headers'.
+    `mask_faulty` treats labels that are repeated, unknown or misplaced as missing, where they would be refused.
     """
-    root, set_spacing = Path(images), as_spacing(spacing)
+    root, set_spacing, found = Path(images), as_spacing(spacing), Findings()
     files.refuse_existing([Path(out) / dataset.FILE], overwrite)
-    found, _ = find_images(root)
-    if not found:
-        raise InputError(f"{root}: holds no PNG, JPEG, BMP or TIFF images")
-    paths = [labels] if not isinstance(labels, Sequence) or isinstance(labels, str) else labels
-    sources = {Path(path): read_labels(Path(path)) for path in paths}
-    spelled: dict[str, str] = {}
-    for name, _ in (point for records in sources.values() for record in records for point in record.points):
-        spelled.setdefault(fold(name), name)
-    chosen = anatomy_for(list(spelled.values())) if anatomy is None else load_anatomy(anatomy)
-    if unknown := [repr(name) for name in spelled.values() if chosen.index(name) is None]:
-        raise InputError(f"the labels have names that the anatomy {anatomy} does not know:{listing(unknown)}")
-
-    problems: list[str] = []
-    unreadable: list[str] = []
-    splits: dict[str, list[dataset.Case]] = {}
-    rated = _by_image(sources, ImageIndex(found, root), average, problems)
-    for image, records in sorted(rated.items()):
-        try:
-            case = _case(image, list(records.values()), chosen, set_spacing)
-            if np.isfinite(case.points).any():
-                splits.setdefault(_split(image, root, records), []).append(case)
-        except InputError as error:
-            (unreadable if isinstance(error, ImageError) else problems).append(str(error))
-    if problems or not splits:
-        reasons = problems + unreadable or ["no image has a labelled point"]
-        raise InputError(f"nothing was written, because:{listing(reasons)}")
-    if len(splits) == 1 and not any(record.split for records in sources.values() for record in records):
+    paths, strays = find_images(root)
+    if not paths:
+        raise InputError(f"{root}: holds no {NAMED} images")
+    sources = {Path(path): read_labels(Path(path), found.problems) for path in files.several(labels)}
+    rated = _by_image(sources, ImageIndex(paths, root), average, found.problems)
+    records = [record for each in rated.values() for record in each.values()]
+    if not any(record.points for record in records):
+        faults = [f"{record.where}: {fault}" for record in records for fault in record.faults]
+        raise InputError(
+            f"nothing was written, because:{listing(found.problems + faults or ['no image has a labelled point'])}"
+        )
+    chosen = choose_anatomy(records, None if anatomy is None else load_anatomy(anatomy), found.faults)
+    splits = _cases(rated, root, chosen, set_spacing, found)
+    if len(splits) == 1 and not any(record.split for record in records):
         splits = {"training": next(iter(splits.values()))}  # a name splits nothing unless others differ from it
+    cases = [case for members in splits.values() for case in members]
+    _point_out(cases, chosen, sorted(set(paths) - {case.image for case in cases}), strays)
+    if found.problems or not splits or (found.faults and not mask_faulty):
+        reasons = found.problems + found.faults + found.unreadable or ["no image has a labelled point"]
+        way_out = "\nCorrect these, or pass --mask-faulty to leave out those labels." * bool(
+            splits and not found.problems
+        )
+        raise InputError(f"nothing was written, because:{listing(reasons, 200)}{way_out}")
+    if found.faults:
+        log.warning("Left out as faulty:%s", listing(found.faults, 200))
 
-    made = dataset.Dataset(chosen, splits)
+    made = dataset.Dataset(chosen, splits, Path(out).resolve().name)
     made.save(Path(out))
-    _summarise(made, len(found) - len(unreadable), Path(out))
-    if unreadable:
-        raise IncompleteBatch(unreadable)
+    sizes = ", ".join(f"{len(members)} {name}" for name, members in made.splits.items())
+    log.info("%s: %s images; %d landmarks (%s)", out, sizes, len(chosen.names), chosen.name)
+    if found.unreadable:
+        raise IncompleteBatch(found.unreadable)
     return made
 
 
-def _summarise(made: dataset.Dataset, readable: int, out: Path) -> None:
-    cases = made.select("all")
-    sizes = ", ".join(f"{len(members)} {name}" for name, members in made.splits.items())
-    log.info("%s: %s images; %d landmarks (%s)", out, sizes, len(made.anatomy.names), made.anatomy.name)
-    if all(name.isdigit() for name in made.anatomy.names):
+def _point_out(cases: list[dataset.Case], anatomy: Anatomy, unlabelled: list[Path], strays: int) -> None:
+    """What does not stop an import."""
+    if anatomy.is_numbered:
         log.info(
             "The landmarks are only numbered. To name them, pass --anatomy: %s or a file.", ", ".join(shipped_names())
         )
-    counts = np.isfinite([case.points[:, 0] for case in cases]).sum(0)
-    if rare := [f"{name!r}: {n}" for name, n in zip(made.anatomy.names, counts, strict=True) if 2 * n < len(cases)]:
+    missing = np.isnan([case.points[:, 0] for case in cases]).reshape(len(cases), len(anatomy.names))
+    counts = (~missing).sum(0)
+    if rare := [f"{name!r}: {n}" for name, n in zip(anatomy.names, counts, strict=True) if 2 * n < len(cases)]:
         log.warning("Fewer than half of the images label these; check their spelling:%s", listing(rare))
-    for count, what in (
-        (readable - len(cases), "images have no labels and were left out"),
-        (sum(int(np.isnan(case.points[:, 0]).sum()) for case in cases), "labels are missing and will be masked"),
-        (sum(case.spacing_mm is None for case in cases), "images have no spacing (see --spacing)"),
-    ):
-        if count:
-            log.warning("%d %s", count, what)
+    if missing.any():
+        lacks = [(case, ", ".join(np.array(anatomy.names)[row])) for case, row in zip(cases, missing, strict=True)]
+        lines = [f"{case.image.name}: {names}" for case, names in lacks if names]
+        log.warning("%d labels are missing and will be masked:%s", missing.sum(), listing(lines, 10))
+    if unlabelled:
+        log.warning(
+            "%d images have no usable labels and are left out:%s",
+            len(unlabelled),
+            listing(list(map(str, unlabelled)), 10),
+        )
+    if unknown := sum(case.spacing_mm is None for case in cases):
+        log.warning("%d images have no spacing (see --spacing)", unknown)
+    if strays:
+        log.info("Passed over %d file(s) that are not images.", strays)

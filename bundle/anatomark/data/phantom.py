@@ -97,7 +97,7 @@ def draw_phantom(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     return (255 * picture.clip(0, 1)).round().astype(np.uint8), points
 
 
-def make_phantoms(out: files.PathLike, count: int = 60, seed: int = 0, overwrite: bool = False) -> Dataset:
+def make_phantoms(out: files.PathLike, count: int = 75, seed: int = 0, overwrite: bool = False) -> Dataset:
     """Write a dataset of phantoms. A fifth of them are its test split."""
     check_number("count", count, 1, 100_000, whole=True)
     check_number("seed", seed, 0, whole=True)
@@ -110,6 +110,6 @@ def make_phantoms(out: files.PathLike, count: int = 60, seed: int = 0, overwrite
             Image.fromarray(picture).save(partial, "PNG", compress_level=1)
         cases.append(Case(path, points, [SPACING_MM] * 2))
     training = count - count // 5
-    made = Dataset(load_anatomy("phantom"), {"training": cases[:training], "test": cases[training:]})
+    made = Dataset(load_anatomy("phantom"), {"training": cases[:training], "test": cases[training:]}, "phantoms")
     made.save(Path(out))
     return made

@@ -12,13 +12,25 @@ from anatomark.geometry.affine import (
     fit_similarity,
     inside,
     letterbox,
+    mirroring,
     pixels_to_cells,
     robust_similarity,
     rotation,
     scaling,
 )
 from anatomark.geometry.bspline import BSplineWarp
-from anatomark.geometry.sampling import along_axes, grid, pool, reduce, resample, resize, resize_matrix, sample, size_of
+from anatomark.geometry.sampling import (
+    along_axes,
+    extent,
+    grid,
+    pool,
+    reduce,
+    resample,
+    resize,
+    resize_matrix,
+    sample,
+    size_of,
+)
 
 __all__ = [
     "BSplineWarp",
@@ -26,10 +38,12 @@ __all__ = [
     "along_axes",
     "apply",
     "cells_to_pixels",
+    "extent",
     "fit_similarity",
     "grid",
     "inside",
     "letterbox",
+    "mirroring",
     "pixels_to_cells",
     "pool",
     "reduce",

@@ -6,12 +6,14 @@ import torch
 from torch import Tensor
 
 
+def _eye(size: int, like: Tensor) -> Tensor:
+    return torch.eye(size, dtype=like.dtype, device=like.device)
+
+
 def affine(linear: Tensor, offset: Tensor) -> Tensor:
     """The map p -> linear @ p + offset, from (..., D, D) and (..., D)."""
     top = torch.cat([linear, offset[..., None]], -1)
-    bottom = torch.zeros_like(top[..., :1, :])
-    bottom[..., -1] = 1
-    return torch.cat([top, bottom], -2)
+    return torch.cat([top, torch.zeros_like(top[..., :1, :]) + _eye(int(top.shape[-1]), top)[-1]], -2)
 
 
 def apply(matrix: Tensor, points: Tensor) -> Tensor:
@@ -38,19 +40,43 @@ def pixels_to_cells(points: Tensor, stride: float) -> Tensor:
 
 def scaling(steps: Tensor) -> Tensor:
     """`cells_to_pixels` as a map, with a step for each axis."""
-    return affine(steps.diag(), cells_to_pixels(torch.zeros_like(steps), steps))
+    return affine(steps * _eye(len(steps), steps), cells_to_pixels(torch.zeros_like(steps), steps))
 
 
-def letterbox(source: Sequence[int], target: Sequence[int]) -> Tensor:
+def letterbox(source: Sequence[int] | Tensor, target: Sequence[int]) -> Tensor:
     """The map that shows the whole source, centred and undistorted, in an image of size `target`."""
-    outer, inner = torch.tensor(source).float(), torch.tensor(target).float()
+    outer, inner = torch.as_tensor(source).float().cpu(), torch.tensor(target).float()
     scale = (outer / inner).max()
     return affine(scale * torch.eye(len(target)), (outer - 1) / 2 - scale * (inner - 1) / 2)
+
+
+def mirroring(size: Sequence[int]) -> Tensor:
+    """The map between an image and its copy with left and right exchanged."""
+    matrix = torch.eye(len(size) + 1)
+    matrix[0, 0], matrix[0, -1] = -1, size[0] - 1
+    return matrix
 
 
 def inside(points: Tensor, size: Sequence[int]) -> Tensor:
     """Which points lie on an image of this size. Missing points do not."""
     return ((points >= -0.5) & (points <= points.new_tensor(size) - 0.5)).all(-1)
+
+
+def _scaled_rotation(covariance: Tensor) -> Tensor:
+    """R times trace(R' C), for the rotation R that makes it largest; never a mirror image."""
+    if int(covariance.shape[-1]) == 2:  # a closed form, as ONNX has no SVD
+        quarter = covariance.new_tensor([[0, -1], [1, 0]])
+        return covariance - quarter @ covariance @ quarter
+    u, singular, vh = torch.linalg.svd(covariance)
+    signs = torch.ones_like(singular)
+    signs[..., -1] = torch.linalg.det(u @ vh).sign()
+    return (u * signs[..., None, :]) @ vh * (singular * signs).sum(-1)[..., None, None]
+
+
+def _median(values: Tensor) -> Tensor:
+    """Along the last axis, which is kept, and without NaN. ONNX has no median."""
+    middle = ((~values.isnan()).long().sum(-1, keepdim=True) - 1).clamp_min(0).div(2, rounding_mode="trunc")
+    return values.masked_fill(values.isnan(), torch.inf).sort().values.gather(-1, middle)
 
 
 def fit_similarity(
@@ -61,7 +87,7 @@ def fit_similarity(
     Missing points get no weight. Where the points span too little to fix a rotation and a scale
     (a few pixels, or one point), the fit leans towards the linear map `usual`.
     """
-    dims = target.shape[-1]
+    dims = int(target.shape[-1])
     known = (source.isfinite() & target.isfinite()).all(-1).to(target.dtype)
     weights = known if weights is None else weights * known
     weights = (weights / weights.sum(-1, keepdim=True).clamp_min(1e-30))[..., None]
@@ -72,10 +98,7 @@ def fit_similarity(
     usual = torch.eye(dims).to(target) if usual is None else usual
     covariance = (weights * (target - target_mean[..., None, :])).mT @ centred + lean * usual
     variance = (weights * centred.square()).sum((-1, -2)) + lean * dims
-    u, singular, vh = torch.linalg.svd(covariance)
-    signs = torch.ones_like(singular)
-    signs[..., -1] = torch.linalg.det(u @ vh).sign()  # never a mirror image
-    linear = (u * signs[..., None, :]) @ vh * ((singular * signs).sum(-1) / variance)[..., None, None]
+    linear = _scaled_rotation(covariance) / variance[..., None, None]
     return affine(linear, target_mean - (linear @ source_mean[..., None])[..., 0])
 
 
@@ -84,7 +107,7 @@ def robust_similarity(source: Tensor, target: Tensor, weights: Tensor, usual: Te
     matrix = fit_similarity(source, target, weights, usual)
     for _ in range(5):
         residual = (apply(matrix, source) - target).norm(dim=-1)
-        scale = 3 * residual.nanmedian(-1, keepdim=True).values + 1e-3
+        scale = 3 * _median(residual) + 1e-3
         trust = (1 + (residual / scale).square()).pow(-2).nan_to_num()
         matrix = fit_similarity(source, target, weights * trust, usual)
     return matrix

@@ -13,7 +13,12 @@ from anatomark.geometry.affine import apply, pixels_to_cells, scaling
 
 def size_of(images: Tensor) -> tuple[int, ...]:
     """(width, height[, depth])."""
-    return tuple(images.shape[:1:-1])
+    return tuple(map(int, images.shape[:1:-1]))
+
+
+def extent(images: Tensor) -> Tensor:
+    """`size_of` as a tensor, which stays a variable in a traced graph."""
+    return torch.stack([images.new_zeros((), dtype=torch.long) + n for n in images.shape[:1:-1]])
 
 
 def grid(size: Sequence[int], device: torch.device | None = None) -> Tensor:
@@ -41,10 +46,10 @@ def reduce(images: Tensor, factors: Sequence[int]) -> tuple[Tensor, Tensor]:
 def sample(images: Tensor, points: Tensor, padding: str = "zeros") -> Tensor:
     """Interpolate linearly at points (B, ..., D); returns (B, C, ...)."""
     dims = points.shape[-1]
-    unit = (2 * points + 1) / points.new_tensor(size_of(images)) - 1
+    unit = (2 * points + 1) / extent(images) - 1
     flat = unit.reshape(len(points), *[1] * (dims - 1), -1, dims)
     values = F.grid_sample(images, flat, padding_mode=padding, align_corners=False)
-    return values.reshape(*images.shape[:2], *points.shape[1:-1])
+    return values.reshape(*map(int, (*images.shape[:2], *points.shape[1:-1])))  # constants, for a traced graph
 
 
 @functools.lru_cache(2)

@@ -1,13 +1,76 @@
 """Readers of label files. Each gives one `Record` for each image that the file labels."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import ParseError
 
+from anatomark import files
+from anatomark.data.labels.coco import read_coco
+from anatomark.data.labels.cvat import read_cvat
 from anatomark.data.labels.isbi import read_isbi_folder
+from anatomark.data.labels.labelme import read_labelme
 from anatomark.data.labels.record import Record
+from anatomark.data.labels.results import read_corrections, read_result
+from anatomark.data.labels.slicer import read_fcsv, read_markups
 from anatomark.data.labels.table import read_table
+from anatomark.errors import InputError
 
 __all__ = ["Record", "read_labels"]
 
+# The key that tells each kind of JSON file. The first that is there counts.
+JSON_READERS: dict[str, Callable[[dict[str, Any], Path], list[Record]]] = {
+    "fingerprint": read_result,
+    "corrections": read_corrections,
+    "shapes": read_labelme,
+    "markups": read_markups,
+    "annotations": read_coco,
+}
 
-def read_labels(path: Path) -> list[Record]:
-    return read_isbi_folder(path) if path.is_dir() else read_table(path)
+
+def _read_file(path: Path) -> tuple[str | None, list[Record]]:
+    """The kind of the file, None for JSON of another purpose, and its records."""
+    suffix = path.suffix.lower()
+    try:
+        if suffix in (".xls", ".xlsx", ".ods"):
+            raise InputError(f"{path}: is a workbook; save its sheet as 'CSV UTF-8'")
+        if suffix != ".json":
+            return suffix, {".fcsv": read_fcsv, ".xml": read_cvat}.get(suffix, read_table)(path)
+        content = files.read_json(path)
+        kind = next((key for key in JSON_READERS if isinstance(content, dict) and key in content), None)
+        return kind, JSON_READERS[kind](content, path) if kind else []
+    except InputError:
+        raise
+    except (ValueError, LookupError, TypeError, AttributeError, ParseError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise InputError(f"{path}: cannot be read as labels: {cause}") from error
+
+
+def _read_folder(folder: Path, problems: list[str]) -> list[Record]:
+    found = sorted(path for path in folder.rglob("*") if path.suffix.lower() in (".json", ".fcsv"))
+    paths = [path for path in found if not any(part.startswith(".") for part in path.relative_to(folder).parts)]
+    if not paths:
+        return read_isbi_folder(folder)
+    kinds: dict[str | None, list[Record]] = {}
+    for path in paths:
+        try:
+            kind, records = _read_file(path)
+            kinds.setdefault(kind, []).extend(records)
+        except InputError as error:
+            problems.append(str(error))
+    # A folder of results may hold the same points in other formats too. Corrections replace what they correct.
+    own = {record.image: record for kind in ("fingerprint", "corrections") for record in kinds.get(kind, [])}
+    return list(own.values()) if "fingerprint" in kinds else [record for each in kinds.values() for record in each]
+
+
+def read_labels(path: Path, problems: list[str]) -> list[Record]:
+    """Of one file, or of a folder with a file for each image. What cannot be read is added to `problems`."""
+    known = len(problems)
+    try:
+        records = _read_folder(path, problems) if path.is_dir() else _read_file(path)[1]
+    except InputError as error:
+        problems.append(str(error))
+        return []
+    if not records and len(problems) == known:
+        problems.append(f"{path}: holds no LabelMe, Slicer, COCO or Anatomark labels")
+    return records

@@ -30,6 +30,6 @@ def _record(path: Path, names: list[str]) -> Record:
 def read_isbi_folder(folder: Path) -> list[Record]:
     paths = sorted(path for path in folder.iterdir() if path.suffix.lower() == ".txt" and path.stem.isdigit())
     if not paths:
-        raise InputError(f"{folder}: holds no ISBI label files such as 001.txt; name one rater's folder, or a CSV")
+        raise InputError(f"{folder}: holds no .json, .fcsv or ISBI 001.txt label files; name a CSV or XML file itself")
     names = load_anatomy("cephalometric").names
     return [_record(path, names) for path in paths]

@@ -1,6 +1,10 @@
 """What every label reader returns."""
 
+import math
 from dataclasses import dataclass, field
+from typing import Any
+
+from anatomark.data.anatomy import Anatomy
 
 
 @dataclass
@@ -13,3 +17,25 @@ class Record:
     spacing_mm: list[float] | None = None
     subject: str | None = None
     split: str | None = None
+    other_name: str | None = None  # of the image, for when none is called `image`
+    named_after_image: bool = False  # `image` is the path of the label file, less its extension
+    size: tuple[int, ...] | None = None  # of the image that was labelled
+    in_world: bool = False  # points are (L, P, S) in millimetres, not pixels
+    faults: list[str] = field(default_factory=list)  # labels that cannot be told apart, and are not in `points`
+    aspect: list[float] | None = None  # a pixel's sides in any unit, where there is no spacing
+    anatomy: Anatomy | None = None  # where the file carries one
+    magnification: str = "unknown"  # of `spacing_mm`
+
+
+def name_of(label: object) -> str:
+    if label is None or not str(label).strip():
+        raise ValueError("a point has no name")
+    return str(label).strip()
+
+
+def position(values: Any, dims: int = 2) -> list[float]:
+    """From a list in a JSON file."""
+    numbers = isinstance(values, list) and all(type(v) in (int, float) and math.isfinite(v) for v in values)
+    if not numbers or len(values) != dims:
+        raise ValueError(f"{str(values)[:40]} is not a point of {dims} numbers")
+    return [float(value) for value in values]

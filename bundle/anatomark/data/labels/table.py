@@ -8,14 +8,17 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from anatomark import files
 from anatomark.data.anatomy import fold
 from anatomark.data.images import as_spacing
+from anatomark.data.images.header import check_ruler
 from anatomark.data.labels.numbers import decimal_mark, parse_number
 from anatomark.data.labels.record import Record
 from anatomark.errors import InputError
 
+Row = tuple[str, list[str]]  # its file and line, and its cells
 HEADER_WITHIN = 30  # rows; a title may stand above it
 # Headings of each kind of column, as `_plain` leaves them. The earlier of two wins.
 ROLES = {
@@ -25,10 +28,12 @@ ROLES = {
     "y": ["y"],
     "subject": ["subject", "subjectid", "patient", "patientid"],
     "split": ["split"],
+    "ruler": ["mm", "rulermm"],
     "spacing": ["spacing", "spacingmm", "pixelspacing", "pixelspacingmm", "mmperpixel", "pixelsize", "pixelsizemm"],
 }
 AXIS_PATTERNS = [r"(?P<name>.+?)[\s_.:-]+(?P<axis>[xyz])", r"(?P<axis>[xyz])[\s_.:-]+(?P<name>.+)"]
 AXIS_PATTERNS += [r"(?P<axis>[xyz])(?P<name>\d+)", r"(?P<name>.+)(?P<axis>[xyz])"]
+OWN_COLUMN = re.compile(r" \((deg|mm|ratio|low|high|class|notes|status)\)$")  # of our results, such as "Y axis (deg)"
 
 
 def _without_unit(heading: str) -> str:
@@ -52,7 +57,7 @@ def _point_columns(cells: list[str], where: str) -> dict[str, list[int]]:
     axes: dict[str, dict[str, int]] = {}
     marked = set()  # "apex" and "sex" end in x too: only a separator or a number makes a lone column an error
     for column, cell in enumerate(cells):
-        for pattern in AXIS_PATTERNS:
+        for pattern in () if OWN_COLUMN.search(cell) else AXIS_PATTERNS:
             if found := re.fullmatch(pattern, _without_unit(cell), re.I | re.S):
                 name = names.setdefault(fold(found["name"]), found["name"])
                 if axes.setdefault(name, {}).setdefault(found["axis"].lower(), column) != column:
@@ -67,7 +72,7 @@ def _point_columns(cells: list[str], where: str) -> dict[str, list[int]]:
     return whole
 
 
-def _header(cells: list[str], where: str) -> Header | None:
+def _header(cells: list[str], where: str, of_labels: bool) -> Header | None:
     plain = [_plain(cell) for cell in cells]
     roles: dict[str, int] = {}
     for role, headings in ROLES.items():
@@ -80,41 +85,60 @@ def _header(cells: list[str], where: str) -> Header | None:
     spacing = [roles["spacing"]] if "spacing" in roles else []
     for name in [name for name in points if _plain(name) in ROLES["spacing"]]:
         spacing = points.pop(name)
-    if "image" not in roles or not (points or roles.keys() >= {"landmark", "x", "y"}):
+    if "image" not in roles or not (points or (roles.keys() >= {"landmark", "x", "y"} if of_labels else spacing)):
         return None
     if "z" in plain and not points:
         raise InputError(f"{where}: has a z column, and only 2D images are supported")
     return Header(roles, points, spacing, len(cells))
 
 
-def _rows(text: str, delimiter: str, path: Path) -> Iterator[tuple[str, list[str]]]:
+def _rows(text: str, delimiter: str, path: Path) -> Iterator[Row]:
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     try:
         for row in reader:
-            cells = [cell.strip() for cell in row]
+            cells = [files.as_typed(cell).strip() for cell in row]
             if any(cells):
                 yield f"{path}, line {reader.line_num}", cells
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: {error}") from error
 
 
-def _split_header(path: Path) -> tuple[Header, list[tuple[str, list[str]]], str]:
+def _without_header(rows: list[Row]) -> tuple[Header, list[Row]] | None:
+    """Payer et al. publish rows of an image and its x, y, x, y, ... A title may stand above, but no other headings."""
+    rows = list(itertools.dropwhile(lambda row: sum(map(bool, row[1])) <= 3, rows))
+    width = max((index + 1 for _, cells in rows for index, cell in enumerate(cells) if cell), default=0)
+    if width < 7 or not width % 2 or 2 * sum(bool(re.fullmatch(r"[\d.,]+", cell)) for cell in rows[0][1][1:]) < width:
+        return None
+    points = {str(number): [2 * number - 1, 2 * number] for number in range(1, width // 2 + 1)}
+    return Header({"image": 0}, points, [], width), rows
+
+
+def _split_header(path: Path, of_labels: bool = True) -> tuple[Header, list[Row], str]:
     text = files.read_text(path)
     for delimiter in ",;\t|":
         rows = _rows(text, delimiter, path)
         for where, cells in itertools.islice(rows, HEADER_WITHIN):
-            if header := _header(cells, where):
+            if header := _header(cells, where, of_labels):
                 return header, [row for row in rows if row[1] != cells], delimiter
+    if not of_labels:
+        raise InputError(f"{path}: found no header. It needs `image`, and `spacing` or a ruler's x1, y1, x2, y2 and mm")
+    for delimiter in ",;\t|":
+        if bare := _without_header(list(_rows(text, delimiter, path))):
+            return *bare, delimiter
     raise InputError(
         f"{path}: found no header. A table needs an `image` column, and either `NAME_x` and `NAME_y` "
         "for each landmark or the columns `landmark`, `x` and `y`, all in pixels"
     )
 
 
+def _any(values: list[float]) -> bool:
+    return not all(map(math.isnan, values))
+
+
 def _describe(record: Record, found: dict[str, str], spacing: list[float], where: str) -> None:
     """Take an image's own columns from a row. A long table may repeat them, but not change them."""
     try:
-        known = None if all(map(math.isnan, spacing)) else as_spacing(spacing)
+        known = as_spacing(spacing) if _any(spacing) else None
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
     for name, value in (("spacing_mm", known), ("subject", found.get("subject")), ("split", found.get("split"))):
@@ -124,15 +148,47 @@ def _describe(record: Record, found: dict[str, str], spacing: list[float], where
             setattr(record, name, value)
 
 
+def _whole(rows: list[Row], header: Header, required: list[int]) -> list[Row]:
+    """Without comments, and filled up to the header's width."""
+    rows = [row for row in rows if not row[1][0].startswith("#") or len([c for c in row[1] if c]) > 1]
+    for where, cells in rows:
+        if any(cells[header.width :]) or len(cells) <= max([*required, header.roles["image"]]):
+            raise InputError(f"{where}: has {len(cells)} cells where the header has {header.width}")
+        cells += [""] * (header.width - len(cells))
+    return rows
+
+
+def read_spacings(path: Path) -> list[tuple[str, str, dict[str, Any]]]:
+    """Each row's place, its image, and its `spacing_mm` or `ruler`. Rows with neither are left out."""
+    header, rows, delimiter = _split_header(path, of_labels=False)
+    ruler = [*header.points.get("1", []), *header.points.get("2", []), header.roles.get("ruler", -1)]
+    if len(ruler) < 5 or ruler[-1] < 0:
+        if not header.spacing or "1" in header.points:
+            raise InputError(f"{path}: needs a `spacing` column, or all of a ruler's x1, y1, x2, y2 and mm")
+        ruler = []
+    rows, found = _whole(rows, header, []), []
+    mark = decimal_mark(
+        ((where, cells[column]) for where, cells in rows for column in header.spacing + ruler), delimiter
+    )
+    for where, cells in rows:
+        mm, ends = ([parse_number(cells[column], mark, where) for column in group] for group in (header.spacing, ruler))
+        try:
+            own = {
+                "spacing_mm": as_spacing(mm) if _any(mm) else None,
+                "ruler": check_ruler(ends) if _any(ends) else None,
+            }
+        except InputError as error:
+            raise InputError(f"{where}: {error}") from None
+        if any(own.values()):
+            found.append((where, cells[header.roles["image"]], own))
+    return found
+
+
 def read_table(path: Path) -> list[Record]:
     header, rows, delimiter = _split_header(path)
     point_columns = list(header.points.values()) or [[header.roles["x"], header.roles["y"]]]
     numeric = [*itertools.chain(*point_columns), *header.spacing]
-    rows = [row for row in rows if not row[1][0].startswith("#") or len([c for c in row[1] if c]) > 1]
-    for where, cells in rows:
-        if any(cells[header.width :]) or len(cells) <= max(*itertools.chain(*point_columns), header.roles["image"]):
-            raise InputError(f"{where}: has {len(cells)} cells where the header has {header.width}")
-        cells += [""] * (header.width - len(cells))
+    rows = _whole(rows, header, list(itertools.chain(*point_columns)))
     mark = decimal_mark(((where, cells[column]) for where, cells in rows for column in numeric), delimiter)
 
     records: dict[str, Record] = {}

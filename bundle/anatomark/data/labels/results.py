@@ -1,0 +1,41 @@
+"""Anatomark's own results, and the corrections that its review page saves."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from anatomark import files
+from anatomark.data.anatomy import Anatomy
+from anatomark.data.images import as_spacing
+from anatomark.data.labels.record import Record, position
+
+RESULT_FORMAT = CORRECTIONS_FORMAT = 1
+
+
+def usable_points(result: dict[str, Any]) -> dict[str, list[float]]:
+    """Those that can serve as labels: none off the image, and of a rejected image only what a person has moved."""
+    return {
+        landmark["name"]: position(landmark["position"])
+        for landmark in result["landmarks"]
+        if landmark["status"] == "corrected" or (landmark["status"] != "outside" and result.get("verdict") != "reject")
+    }
+
+
+def _record(result: dict[str, Any], where: str) -> Record:
+    record = Record(result["image"] or "", where, list(usable_points(result).items()), as_spacing(result["spacing_mm"]))
+    record.size, record.magnification = tuple(result["size"]), result.get("magnification") or "unknown"
+    record.aspect = as_spacing(result.get("pixel_aspect"))
+    return record
+
+
+def read_result(content: dict[str, Any], path: Path) -> list[Record]:
+    files.check_format(path, content["format"], RESULT_FORMAT)
+    return [_record(content, str(path))]
+
+
+def read_corrections(content: dict[str, Any], path: Path) -> list[Record]:
+    files.check_format(path, content["format"], CORRECTIONS_FORMAT)
+    anatomy = Anatomy(content["anatomy"], path)
+    return [
+        replace(_record(each, f"{path}, image {each['image']}"), anatomy=anatomy) for each in content["corrections"]
+    ]

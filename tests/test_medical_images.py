@@ -1,0 +1,189 @@
+import io
+import shutil
+from pathlib import Path
+
+import jpeg_ls
+import nibabel
+import numpy as np
+import pydicom
+import pytest
+import SimpleITK as sitk
+from PIL import Image
+from pydicom import examples, uid
+from pydicom.encaps import encapsulate
+
+from anatomark import ImageError
+from anatomark.data.images import find_images, read_header, read_image, to_world
+from dicoms import write_compressed, write_dicom
+
+PICTURE = np.random.default_rng(0).integers(4096, size=(40, 60)).astype(np.uint16)
+
+
+@pytest.mark.parametrize("syntax", [None, uid.ImplicitVRLittleEndian, uid.RLELossless])
+def test_dicom_values_are_exact_with_no_extension(syntax):
+    np.testing.assert_array_equal(read_image(write_dicom(Path("IM1"), PICTURE, syntax=syntax)), PICTURE)
+
+
+@pytest.mark.parametrize(("compressor", "syntax"), [("JPEG", uid.JPEGLosslessSV1), ("JPEG2000", uid.JPEG2000Lossless)])
+def test_lossless_compression_is_decoded_and_half_of_it_is_an_error(compressor, syntax):
+    path = write_compressed(Path("a.dcm"), PICTURE, compressor)
+    assert pydicom.dcmread(path).file_meta.TransferSyntaxUID == syntax
+    np.testing.assert_array_equal(read_image(path), PICTURE)
+    path.write_bytes(path.read_bytes()[:-1000])
+    with pytest.raises(ImageError, match=r"a\.dcm: is cut short"):
+        read_image(path)
+
+
+def test_jpeg_ls_is_decoded():
+    data = pydicom.dcmread(write_dicom(Path("a.dcm"), PICTURE))
+    data.PixelData, data.file_meta.TransferSyntaxUID = encapsulate([bytes(jpeg_ls.encode(PICTURE))]), uid.JPEGLSLossless
+    data.save_as("a.dcm")
+    np.testing.assert_array_equal(read_image(Path("a.dcm")), PICTURE)
+
+
+def test_baseline_jpeg_is_decoded():
+    stream, grey = io.BytesIO(), (PICTURE // 16).astype(np.uint8)
+    Image.fromarray(grey).save(stream, "JPEG")
+    write_dicom("a.dcm", grey, syntax=uid.JPEGBaseline8Bit, PixelData=encapsulate([stream.getvalue()]))
+    np.testing.assert_allclose(read_image(Path("a.dcm")), np.array(Image.open(stream)), atol=1)
+
+
+@pytest.mark.parametrize(
+    ("stored", "tags"),
+    [
+        (4095 - PICTURE, {"PhotometricInterpretation": "MONOCHROME1"}),
+        (4095 - PICTURE, {"PhotometricInterpretation": "MONOCHROME1", "RescaleSlope": 2, "RescaleIntercept": -900}),
+        (4095 - PICTURE, {"RescaleSlope": -0.5, "RescaleIntercept": 3000}),
+        (PICTURE.astype(np.int16) - 2000, {"RescaleSlope": 1.5, "RescaleIntercept": 7}),
+    ],
+)
+def test_bone_is_bright_however_dicom_stores_it(stored, tags):
+    read = read_image(write_dicom(Path("a.dcm"), stored, uid.ComputedRadiographyImageStorage, **tags))
+    assert np.corrcoef(read.ravel(), PICTURE.ravel())[0, 1] == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("tags", "expected"),
+    [
+        ({"ImagerPixelSpacing": [0.2, 0.1]}, ([0.1, 0.2], "ImagerPixelSpacing", "uncorrected")),
+        ({"ImagerPixelSpacing": [0.2, 0.2], "PixelSpacing": [0.18, 0.17]}, ([0.17, 0.18], "PixelSpacing", "corrected")),
+        ({"ImagerPixelSpacing": [0.2, 0.2], "PixelSpacing": [0.2, 0.2]}, ([0.2, 0.2], "PixelSpacing", "uncorrected")),
+        ({"ImagerPixelSpacing": [0.2, 0.2], "PixelSpacing": [0, 0]}, ([0.2, 0.2], "ImagerPixelSpacing", "uncorrected")),
+        (
+            {"PixelSpacing": [0.3, 0.3], "PixelSpacingCalibrationType": "FIDUCIAL"},
+            ([0.3, 0.3], "PixelSpacing", "corrected"),
+        ),
+        ({"PixelSpacing": [0.3, 0.3]}, ([0.3, 0.3], "PixelSpacing", "unknown")),
+        ({"PixelSpacing": [1, 1], "SOPClassUID": uid.SecondaryCaptureImageStorage}, None),
+        ({"PixelSpacing": [0, 0]}, None),
+        ({"PixelSpacing": None}, None),
+        ({}, None),
+    ],
+)
+def test_spacing_comes_from_the_right_tag_in_x_y_order(tags, expected):
+    path = write_dicom(Path("a.dcm"), PICTURE, **tags)
+    spacing = read_header(path).spacing
+    assert (spacing and (spacing.mm, spacing.source, spacing.magnification)) == expected
+    np.testing.assert_array_equal(read_image(path), PICTURE)
+
+
+def test_an_aspect_ratio_gives_a_pixels_shape_and_no_spacing():
+    header = read_header(write_dicom(Path("a.dcm"), PICTURE, PixelAspectRatio=[2, 1]))
+    assert (header.spacing, header.pixel) == (None, [0.5, 1])
+
+
+@pytest.mark.parametrize("name", ["a.nii", "a.nii.gz", "a.nrrd", "a.mha"])
+def test_itk_formats_give_values_and_spacing_under_any_name_and_not_when_cut(name):
+    image = sitk.GetImageFromArray(PICTURE)
+    sitk.WriteImage(image, name)
+    assert read_header(Path(name)).spacing is None
+    image.SetSpacing([0.1, 0.25])
+    sitk.WriteImage(image, name)
+    shutil.copy(name, "lie.png")
+    np.testing.assert_array_equal(read_image(Path("lie.png")), PICTURE)
+    assert read_header(Path("lie.png")).spacing_mm == [0.1, 0.25]
+    Path(name).write_bytes(Path(name).read_bytes()[:-800])
+    with pytest.raises(ImageError, match=name):
+        read_image(Path(name))
+
+
+def test_a_single_slice_of_any_axis_is_a_picture_and_a_volume_is_not():
+    nibabel.save(nibabel.Nifti1Image(PICTURE.T[None], np.diag([3, 0.1, 0.2, 1])), "a.nii")
+    np.testing.assert_array_equal(read_image(Path("a.nii")), PICTURE)
+    assert read_header(Path("a.nii")).spacing_mm == [0.1, 0.2]
+    nibabel.save(nibabel.Nifti1Image(np.zeros((4, 5, 6), np.int16), np.eye(4)), "a.nii")
+    with pytest.raises(ImageError, match="a volume"):
+        read_image(Path("a.nii"))
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+def test_sixteen_bit_colour_keeps_its_low_bits(name):
+    sitk.WriteImage(sitk.GetImageFromArray(np.dstack([PICTURE] * 3), isVector=True), name)
+    np.testing.assert_allclose(read_image(Path(name)), PICTURE, atol=0.01)
+
+
+def test_unusable_dicom_files_give_their_cause():
+    write_dicom("frames.dcm", PICTURE, Rows=20, NumberOfFrames=2)
+    write_dicom("huge.dcm", PICTURE, Rows=60000, Columns=60000)
+    write_dicom("short.dcm", PICTURE, Rows=80)
+    write_dicom("report.dcm", None, uid.BasicTextSRStorage)
+    Path("cut.dcm").write_bytes(write_dicom(Path("cut.dcm"), PICTURE).read_bytes()[:-100])
+    causes = {
+        "frames": "several",
+        "huge": "limit",
+        "report": "holds no image",
+        "cut": "cut short",
+        "short": "cut short",
+    }
+    for name, cause in causes.items():
+        with pytest.raises(ImageError, match=f"{name}.dcm: .*{cause}"):
+            read_image(Path(f"{name}.dcm"))
+
+
+def test_a_pacs_folder_gives_its_images_and_counts_the_rest(tmp_path):
+    images = [write_dicom(tmp_path / name, PICTURE) for name in ("1.2.840.5", "IM0001")]
+    write_dicom("SR0001", None, uid.BasicTextSRStorage)
+    shutil.copy(examples.get_path("dicomdir"), "DICOMDIR")
+    Path("Thumbs.db").write_bytes(b"\xd0\xcf\x11\xe0" + bytes(600))
+    Path("notes").write_text("BMI of the patients")
+    assert find_images(tmp_path) == (images, 4)
+
+
+def test_real_radiographs_are_read_with_no_spacing(real_data):
+    for name in ("RG1_J2KI.dcm", "RG3_J2KI.dcm"):
+        path = real_data / "formats" / name
+        assert read_header(path).spacing is None
+        stored = pydicom.dcmread(path).pixel_array  # MONOCHROME1, decoded by Pillow
+        assert np.corrcoef(read_image(path)[::9].ravel(), stored[::9].ravel())[0, 1] == pytest.approx(-1, abs=1e-4)
+
+
+def _world_cases():
+    grey = np.zeros((40, 60), np.uint8)
+    grey[8:11, 44:47] = 255
+    for orientation in range(1, 9):
+        exif = Image.Exif()
+        exif[0x0112] = orientation
+        Image.fromarray(grey).save(name := f"{orientation}.jpg", exif=exif, dpi=(254, 127), quality=100)
+        yield name
+    for name in ("a.bmp", "a.png", "a.tif"):
+        Image.fromarray(grey).save(name, dpi=(300, 300))
+        yield name
+    yield write_dicom("a.dcm", grey, ImagerPixelSpacing=[0.2, 0.1], PixelSpacing=[0.15, 0.15])
+    oblique = sitk.GetImageFromArray(grey[None])
+    (
+        oblique.SetOrigin([5, -7, 30]),
+        oblique.SetSpacing([0.2, 0.3, 1]),
+        oblique.SetDirection([0, 0, 1, -1, 0, 0, 0, -1, 0]),
+    )
+    sitk.WriteImage(oblique, "a.nrrd")
+    yield "a.nrrd"
+
+
+def test_a_pixel_lies_in_the_world_where_itk_puts_it():
+    for name in _world_cases():
+        loaded = sitk.ReadImage(name)
+        stored = sitk.GetArrayFromImage(loaded)
+        stored = stored[..., 0] if loaded.GetNumberOfComponentsPerPixel() > 1 else stored
+        expected = loaded.TransformContinuousIndexToPhysicalPoint(np.argwhere(stored > 128).mean(0)[::-1].tolist())
+        y, x = np.argwhere(read_image(Path(name)) > 128).mean(0)
+        np.testing.assert_allclose(to_world(Path(name)) @ [x, y, 1], [*expected, 0][:3], atol=1e-6, err_msg=name)
