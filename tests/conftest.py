@@ -62,6 +62,19 @@ def predictor(model):
     return anatomark.load(model)
 
 
+@pytest.fixture(scope="session")
+def clinic(tmp_path_factory):
+    """Twenty-four images to calibrate on, and six test images."""
+    folder = tmp_path_factory.mktemp("other") / "clinic"
+    anatomark.make_phantoms(folder, count=30, seed=2)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def calibrated(model, clinic):
+    return anatomark.calibrate(clinic, model, clinic.with_name("calibrated"))
+
+
 @pytest.fixture
 def python():
     """Run a module in a process of its own."""

@@ -5,7 +5,7 @@ import torch
 
 from anatomark import geometry
 from anatomark.networks import SoftmaxHeatmaps
-from anatomark.networks.localizer import Reading
+from anatomark.networks.reading import Reading
 from anatomark.training.covers import RandBoxes, RandCovers
 from anatomark.training.intensity import RandShiftScale
 from anatomark.training.plan import derive_plan

@@ -10,7 +10,7 @@ from anatomark import geometry
 from anatomark.data.anatomy import load_anatomy
 from anatomark.networks import RegressedHeatmaps, SoftmaxHeatmaps
 from anatomark.networks.heatmaps import encode
-from anatomark.networks.localizer import Reading
+from anatomark.networks.reading import Reading
 from anatomark.prior import Gaffa, NormalisedGaffa
 from anatomark.prior.graph import learn_edges, learn_global_landmarks, neighbour_pairs
 from anatomark.prior.messages import messages, spectra_of
@@ -150,7 +150,7 @@ def test_the_default_prior_picks_the_possible_one_of_two_peaks(prior):
     maps, wrong = blobs(SHAPE), torch.tensor([[30.0, 80.0]])
     maps[0, 2] = 0.1 * maps[0, 2] + blobs(wrong)[0, 0]
     reading = reading_of(maps)
-    assert (reading.points()[0, 2] - wrong).norm() < 0.1
+    assert (reading.points[0, 2] - wrong).norm() < 0.1
     assert (prior(reading)[0] - SHAPE).abs().max() < 0.1
 
 

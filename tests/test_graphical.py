@@ -8,7 +8,7 @@ from scipy import stats
 
 from anatomark.networks import RegressedHeatmaps
 from anatomark.networks.heatmaps import encode
-from anatomark.networks.localizer import Reading
+from anatomark.networks.reading import Reading
 from anatomark.prior import GraphicalModel
 from anatomark.prior.belief import log_beliefs
 from anatomark.prior.graphical import find_candidates

@@ -137,9 +137,11 @@ def test_a_model_for_other_landmarks_lends_its_encoder_and_its_record_of_images(
     assert anatomark.load(trained).stored.seen > predictor.stored.seen
 
 
-@pytest.mark.parametrize("recipe", [["unet", "laplacian", "no-covers"], ["scn"], ["graphical"], ["gaffa"]])
+@pytest.mark.parametrize(
+    "recipe", [["unet", "laplacian", "no-covers"], ["scn"], ["graphical"], ["gaffa"], ["drevicky-small", "dropout"]]
+)
 def test_the_papers_recipes_train_and_predict(few_phantoms, recipe):
-    small = overlay(**{"backbone#features": 8, "batch_size": 2})
+    small = overlay(**{"backbone#features": [4, 8] if "dropout" in recipe else 8, "batch_size": 2})
     short, longer = (anatomark.train(few_phantoms, f"m{n}", epochs=n, recipe=[*recipe, small]) for n in (0, 2))
     before, after = weights(short), weights(longer)
     learned = {name.split(".")[1] for name in after if not torch.equal(before[name], after[name])}

@@ -4,6 +4,9 @@ import copy
 import hashlib
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,13 +16,19 @@ from monai.bundle import ConfigParser
 from torch import Tensor, nn
 
 from anatomark import __version__, files
-from anatomark.data.anatomy import Anatomy
-from anatomark.errors import InputError
-from anatomark.networks import Localizer
+from anatomark.data.anatomy import Anatomy, load_anatomy
+from anatomark.errors import InputError, check_number
+from anatomark.networks import Network, first_member
+from anatomark.uncertainty.calibration import LEVEL, Calibration
 
 FORMAT = 1
 METADATA, ANATOMY, WEIGHTS, CARD = "configs/metadata.json", "models/anatomy.json", "models/model.pt", "docs/README.md"
-SEEN = "models/seen.json"
+SEEN, CALIBRATION = "models/seen.json", "models/calibration.json"
+TRAINING, DATA_LICENSE = "configs/train.json", "docs/data_license.txt"
+STOCK = (
+    "LICENSE",
+    *(f"configs/{name}" for name in ("inference.json", "evaluate.json", "calibrate.json", "logging.conf")),
+)
 SHIPPED_MODELS = {"ceph": files.SHIPPED, "hand": files.SHIPPED / "models" / "hand"}
 
 
@@ -39,22 +48,59 @@ def _folder(model: files.PathLike) -> Path:
     return folder
 
 
-class StoredModel:
-    """A shipped model by name, or a folder that training wrote."""
+def _short_hash(content: object) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
 
-    def __init__(self, model: files.PathLike) -> None:
-        self.folder = _folder(model)
+
+class StoredModel:
+    """A shipped model by name, or a folder that training wrote, to give regions of this `coverage`.
+
+    Another `anatomy` with the same landmarks lends it measurements and a tracing.
+    """
+
+    def __init__(self, model: files.PathLike, coverage: float = LEVEL, anatomy: files.PathLike | None = None) -> None:
+        check_number("coverage", coverage, 0.5, 0.999)
+        self.folder, self.coverage = _folder(model), coverage
         self.metadata: dict[str, Any] = files.read_json(self.folder / METADATA)
         if not isinstance(self.metadata, dict) or not {"anatomark_format", "network"} <= self.metadata.keys():
             raise InputError(f"{self.folder / METADATA}: does not describe an Anatomark model")
         files.check_format(self.folder / METADATA, self.metadata["anatomark_format"], FORMAT)
         self.anatomy = Anatomy(files.read_json(self.folder / ANATOMY), self.folder / ANATOMY)
+        if anatomy is not None:
+            other = load_anatomy(anatomy if isinstance(anatomy, str) else files.as_path(anatomy, "anatomy"))
+            if len(other.names) != len(self.anatomy.names) or not self.has_landmarks_of(other):
+                raise InputError(
+                    f"{anatomy}: must have the model's landmarks, in its order: {', '.join(self.anatomy.names)}"
+                )
+            self.anatomy = other
+
+    @property
+    def is_ensemble(self) -> bool:
+        return "members" in self.metadata["network"]
+
+    @property
+    def declaration(self) -> dict[str, Any]:
+        """Of the localizer, or of an ensemble's first."""
+        return self.metadata["network"]["members"][0] if self.is_ensemble else self.metadata["network"]
+
+    @cached_property
+    def weights_digest(self) -> str:
+        return files.digest(self.folder / WEIGHTS)
+
+    @cached_property
+    def calibration(self) -> Calibration:
+        path = self.folder / CALIBRATION
+        return Calibration.load(path, self.weights_digest) if path.exists() else Calibration()
 
     @cached_property
     def fingerprint(self) -> str:
-        """Of everything that decides a result: weights, network, anatomy and Anatomark's version."""
-        parts = [files.digest(self.folder / WEIGHTS), self.metadata["network"], self.anatomy.names, __version__]
-        return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+        """Of weights, network, anatomy, calibration, coverage and Anatomark's version."""
+        parts = [self.weights_digest, self.metadata["network"], self.anatomy.content, asdict(self.calibration)]
+        return _short_hash([*parts, self.coverage, __version__])
+
+    def fingerprint_with(self, settings: dict[str, Any]) -> str:
+        """Of everything that decides an image's result, given the settings that are not the defaults."""
+        return _short_hash([self.fingerprint, settings]) if settings else self.fingerprint
 
     def has_landmarks_of(self, anatomy: Anatomy) -> bool:
         """The same landmarks in the same order, under any of their names."""
@@ -65,14 +111,32 @@ class StoredModel:
         """The `image_mark` of each file that the model was trained on."""
         return set(files.read_json(self.folder / SEEN)) if (self.folder / SEEN).exists() else set()
 
-    def network(self) -> Localizer:
+    def network(self) -> Network:
         """Built as the metadata declares it, with its weights, in evaluation mode."""
         parser = ConfigParser({"network": copy.deepcopy(self.metadata["network"])})
-        network: Localizer = parser.get_parsed_content("network")
-        if len(network.shape) != len(self.anatomy.names):
-            raise InputError(f"{self.folder / ANATOMY}: does not have the network's {len(network.shape)} landmarks")
+        network: Network = parser.get_parsed_content("network")
+        if (count := len(first_member(network).shape)) != len(self.anatomy.names):
+            raise InputError(f"{self.folder / ANATOMY}: does not have the network's {count} landmarks")
         load_strictly(network, read_weights(self.folder / WEIGHTS), self.folder / WEIGHTS)
         return network.eval()
+
+
+def refuse_shipped(folder: Path) -> None:
+    if folder.resolve() == files.SHIPPED or files.SHIPPED / "models" in folder.resolve().parents:
+        raise InputError(f"{folder}: holds a shipped model; choose another output")
+
+
+@contextmanager
+def replacing(folder: Path, metadata: dict[str, Any]) -> Iterator[None]:
+    """Write a model's own files in this block; the stock ones are added.
+
+    The metadata goes first and comes back last, so a folder caught between two models is no model.
+    """
+    (folder / METADATA).unlink(missing_ok=True)
+    yield
+    for name in STOCK:
+        files.copy(files.SHIPPED / name, folder / name)
+    files.write_json(folder / METADATA, metadata)
 
 
 def image_mark(path: Path) -> str:

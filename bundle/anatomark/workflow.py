@@ -21,7 +21,7 @@ from anatomark.errors import InputError, plain_errors
 
 CONFIGS = files.SHIPPED / "configs"
 RECIPES = CONFIGS / "recipes"
-PATH_OPTIONS = ("bundle_root", "dataset_dir", "output_dir", "model", "from_model", "encoder")
+PATH_OPTIONS = ("bundle_root", "dataset_dir", "output_dir", "model", "from_model", "encoder", "spacings", "anatomy")
 
 
 def recipe_files(recipes: Sequence[files.PathLike]) -> list[Path]:
@@ -39,16 +39,28 @@ def recipe_files(recipes: Sequence[files.PathLike]) -> list[Path]:
     return paths
 
 
+def measure_files(measure: str | None) -> list[Path]:
+    """The overlay on `inference.json` that chooses this uncertainty measure."""
+    shipped = {path.stem: [path] for path in sorted((CONFIGS / "measures").glob("*.json"))}
+    if measure is not None and measure not in shipped:
+        raise InputError(f"the measure {measure!r} is not one of {', '.join(shipped)}")
+    return shipped[measure] if measure else []
+
+
 def open_workflow(config: str, overlays: Sequence[Path] = (), **options: Any) -> ConfigWorkflow:
     """One of the shipped configs. Options that are None keep the config's value."""
     for key, value in options.items():
-        if isinstance(value, str) and value.startswith(("$", "@", "%")):  # a config would run it
+        texts = [each for each in (value if isinstance(value, list | tuple) else [value]) if isinstance(each, str)]
+        if any(text.startswith(("$", "@", "%")) for text in texts):  # a config would run it
             raise InputError(f"{value!r} is not a valid {key}")
     merged = ConfigParser.load_config_files([str(path) for path in (CONFIGS / config, *overlays)])
+    return _open(merged | {key: value for key, value in options.items() if value is not None})
+
+
+def _open(content: dict[str, Any]) -> ConfigWorkflow:
     logging.getLogger(ConfigWorkflow.__module__).setLevel(logging.ERROR)  # it warns that logging is left alone
-    workflow = ConfigWorkflow(str(CONFIGS / config), logging_file=False, workflow_type=None)
-    workflow.parser.read_config(merged)
-    workflow.parser.update({key: value for key, value in options.items() if value is not None})
+    workflow = ConfigWorkflow(str(CONFIGS / "inference.json"), logging_file=False, workflow_type=None)
+    workflow.parser.read_config(copy.deepcopy(content))
     with plain_errors():
         workflow.initialize()
     return workflow
@@ -56,7 +68,16 @@ def open_workflow(config: str, overlays: Sequence[Path] = (), **options: Any) ->
 
 def run_workflow(config: str, overlays: Sequence[Path] = (), **options: Any) -> Any:
     """Run a config, and return the value of its last step."""
-    workflow, search_path = open_workflow(config, overlays, **options), list(sys.path)
+    return _run(open_workflow(config, overlays, **options))
+
+
+def run_config(content: dict[str, Any]) -> Any:
+    """`run_workflow` for a config that is already merged."""
+    return _run(_open(content))
+
+
+def _run(workflow: ConfigWorkflow) -> Any:
+    search_path = list(sys.path)
     try:
         with plain_errors():
             return workflow.run()[-1]
@@ -88,7 +109,7 @@ def initialize() -> None:
     parser = running_parser()
     config = parser.get()
     read = set(re.findall(r"[@%](\w+)", json.dumps(config, default=lambda _: None)))
-    for name in ("train.json", "inference.json", "evaluate.json"):
+    for name in ("train.json", "inference.json", "evaluate.json", "calibrate.json"):
         read.update(files.read_json(CONFIGS / name))
     for key in config.keys() - read - {"_meta_"}:
         close = difflib.get_close_matches(key, read, 1)

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +45,44 @@ def read_folds(dataset: Dataset, paths: Sequence[files.PathLike]) -> list[Datase
     return folds
 
 
+def train_folds(
+    folds: Sequence[Dataset],
+    out: Path,
+    recipe: Sequence[str] | str = (),
+    from_model: files.PathLike | None = None,
+    overwrite: bool = False,
+    device: str | None = None,
+    **length_and_seed: Any,
+) -> Iterator[Path]:
+    """Yield each fold's folder, which holds its dataset and its `model`, training only those that are not there."""
+    overlays = [files.digest(path) for path in recipe_files(files.several(recipe))]
+    for number, fold in enumerate(folds, 1):
+        folder = out / f"fold{number}"
+        model, record = folder / "model", folder / "fold.json"
+        start = None if from_model is None else Path(from_model, folder.name, "model")
+        wanted = length_and_seed | {
+            "sources": [fold.signature(), *overlays, start and StoredModel(start).weights_digest]
+        }
+        if not record.exists() or files.read_json(record) != wanted:
+            files.refuse_existing([folder], overwrite)
+            (model / METADATA).unlink(missing_ok=True)
+            fold.save(folder)
+            files.write_json(record, wanted)
+        if not (model / METADATA).exists():
+            log.info("Fold %d of %d.", number, len(folds))
+            train(
+                folder,
+                model,
+                recipe=recipe,
+                from_model=start,
+                validation=0,
+                overwrite=True,
+                device=device,
+                **length_and_seed,
+            )
+        yield folder
+
+
 def cross_validate(
     dataset: files.PathLike,
     folds: Sequence[files.PathLike],
@@ -65,37 +103,13 @@ def cross_validate(
     Folds that the same call has finished are kept, so it can be resumed, or repeated with an occlusion.
     `from_model` is the folder of an earlier cross-validation over the same folds.
     """
-    recipes = [recipe] if isinstance(recipe, str) else list(recipe)
-    overlays = [files.digest(path) for path in recipe_files(recipes)]
     if occlusion:
         check_kind(occlusion)
     report = Report(out, occlusion, overwrite)
     parts, failures = [], []
-    for number, fold in enumerate(read_folds(load_dataset(dataset), folds), 1):
-        folder = Path(out, f"fold{number}")
-        start = None if from_model is None else Path(from_model, folder.name, "model")
-        sources = [fold.signature(), *overlays, start and StoredModel(start).fingerprint]
-        wanted = {"minutes": minutes, "epochs": epochs, "seed": seed, "sources": sources}
-        record = folder / "fold.json"
-        if not record.exists() or files.read_json(record) != wanted:
-            files.refuse_existing([folder], overwrite)
-            (folder / "model" / METADATA).unlink(missing_ok=True)
-            fold.save(folder)
-            files.write_json(record, wanted)
-        if not (folder / "model" / METADATA).exists():
-            log.info("Fold %d of %d.", number, len(folds))
-            train(
-                folder,
-                folder / "model",
-                minutes=minutes,
-                epochs=epochs,
-                recipe=recipes,
-                from_model=start,
-                validation=0,
-                seed=seed,
-                overwrite=True,
-                device=device,
-            )
+    settings: dict[str, Any] = {"minutes": minutes, "epochs": epochs, "recipe": recipe, "from_model": from_model}
+    settings |= {"seed": seed, "overwrite": overwrite, "device": device}
+    for folder in train_folds(read_folds(load_dataset(dataset), folds), Path(out), **settings):
         options: dict[str, Any] = {"occlusion": occlusion, "draws": draws, "seed": seed, "device": device}
         parser = open_workflow("evaluate.json", dataset_dir=folder, model=folder / "model", **options).parser
         with plain_errors():

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from anatomark import files
+from anatomark import distributed, files
 from anatomark.errors import IncompleteBatch, InputError, listing
+from anatomark.evaluation import reliability
 from anatomark.evaluation.statistics import DETECTION_MM, OUTLIER_MM, resample_groups, summarise
 from anatomark.evaluation.trials import Trials
 from anatomark.store import image_mark
@@ -22,46 +23,54 @@ def _column(parts: Sequence[Trials], field: str) -> np.ndarray:
     return np.array([getattr(outcome, field) for trials in parts for outcome in trials.outcomes])
 
 
-def _percent(flags: np.ndarray) -> float | None:
-    return round(100 * float(flags.mean()), 3) if flags.size else None
-
-
 def build_report(parts: Sequence[Trials]) -> dict[str, Any]:
     """Pool the outcomes of one model, or of the models of several folds."""
     first, errors = parts[0], _column(parts, "errors")
     if any(trials.unit != first.unit for trials in parts):
         raise InputError("some folds have a spacing for every image and others do not; give every image one")
+    measure, samples, settings = next(trials.outcomes[0].measure for trials in parts if trials.outcomes)
     groups, draws = resample_groups([case.group for case in _column(parts, "case")], first.seed)
 
-    def summary(values: np.ndarray) -> dict[str, Any]:
-        return summarise(values, groups, draws, first.unit)
+    within, area, doubt, status, covered = (_column(parts, f) for f in ("within", "area", "doubt", "status", "covered"))
+    marks = [(image_mark(path), trials.model) for trials in parts for path in trials.images()]
+    hidden = status == "hidden"
+
+    def summary(chosen: Any = True, columns: Any = slice(None)) -> dict[str, Any]:
+        values, *regions = (array[:, columns] for array in (np.where(chosen, errors, np.nan), within, area, doubt))
+        return summarise(values, groups, draws, first.unit) | reliability.summarise_regions(values, *regions)
 
     report: dict[str, Any] = {
         "format": FORMAT,
-        "fingerprints": [trials.model.fingerprint for trials in parts],
-        "images": sum(len(trials.images()) for trials in parts),
-        "images_trained_on": sum(image_mark(path) in trials.model.seen for trials in parts for path in trials.images()),
+        "fingerprints": [trials.model.fingerprint_with(settings) for trials in parts],
+        "images": len(marks),
+        "images_trained_on": sum(mark in model.seen for mark, model in marks),
+        "images_calibrated_on": sum(mark in model.calibration.marks for mark, model in marks),
         "unit": first.unit,
         "scale_rule": any(trials.scale_rule for trials in parts),
-        "overall": summary(errors),
+        "overall": summary(),
+        "uncertainty": {
+            "measure": measure,
+            "level": first.model.coverage,
+            "shortfall": first.model.calibration.shortfall(first.model.coverage, samples),
+            **reliability.summarise_doubt(errors, doubt, status, list(_column(parts, "verdict")), first.unit),
+        },
     }
-    if first.model.metadata["network"].get("refiner"):
-        report["without_prior"] = summary(_column(parts, "errors_without_prior"))
-    covered, hidden = _column(parts, "covered"), _column(parts, "hidden")
-    report["clear_marked_hidden"] = _percent(hidden[~covered & np.isfinite(errors)])
+    if first.model.declaration.get("refiner"):
+        report["without_prior"] = summarise(_column(parts, "errors_without_prior"), groups, draws, first.unit)
+    if hidden.any():
+        report["hidden"] = summary(hidden)
+    report["clear_marked_hidden"] = reliability.percent(hidden[~covered & np.isfinite(errors)])
     if first.occlusion:
         report["occlusion"] = {"kind": first.occlusion, "draws": first.draws, "seed": first.seed}
-        report["covered"] = summary(np.where(covered, errors, np.nan))
-        report["covered_marked_hidden"] = _percent(hidden[covered])
-    report["landmarks"] = [
-        {"name": name, **summary(errors[:, [i]])} for i, name in enumerate(first.model.anatomy.names)
-    ]
+        report["covered"] = summary(covered)
+        report["covered_marked_hidden"] = reliability.percent(hidden[covered])
+    report["landmarks"] = [{"name": name, **summary(columns=[i])} for i, name in enumerate(first.model.anatomy.names)]
     return report
 
 
 def _row(name: str, summary: dict[str, Any], columns: dict[str, str]) -> list[str]:
     interval = summary.get("intervals", {}).get("mean")
-    cells = [format(summary[key], form) if key in summary else "" for key, form in columns.items()]
+    cells = [format(summary[key], form) if summary.get(key) is not None else "" for key, form in columns.items()]
     return [" ".join(name.split()), *cells[:2], "{:.2f} to {:.2f}".format(*interval) if interval else "", *cells[2:]]
 
 
@@ -72,8 +81,15 @@ def format_table(report: dict[str, Any]) -> str:
     if unit == "mm":
         columns |= {f"within_{r:g}": ".1f" for r in DETECTION_MM} | {f"over_{r}": "d" for r in OUTLIER_MM}
         rows[0] += [f"%<={r:g}" for r in DETECTION_MM] + [f">{r}" for r in OUTLIER_MM]
+    columns |= {"coverage": ".1f", "area": ".1f"}
+    rows[0] += ["% in region", f"area {unit}2"]
     rows += [_row(landmark["name"], landmark, columns) for landmark in report["landmarks"]]
-    totals = {"overall": "ALL", "covered": "covered points", "without_prior": "all, without the prior"}
+    totals = {
+        "overall": "ALL",
+        "covered": "covered points",
+        "hidden": "marked hidden",
+        "without_prior": "all, without the prior",
+    }
     rows += [_row(name, report[key], columns) for key, name in totals.items() if key in report]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join([r[0].ljust(widths[0]), *map(str.rjust, r[1:], widths[1:])]).rstrip() for r in rows]
@@ -87,6 +103,7 @@ def format_table(report: dict[str, Any]) -> str:
     for kind in ("covered", "clear"):
         if report.get(f"{kind}_marked_hidden") is not None:
             lines.append(f"Marked hidden: {report[f'{kind}_marked_hidden']:.1f}% of {kind} points.")
+    lines += reliability.describe(report)
     if report["images_trained_on"]:
         lines.append(f"The model was TRAINED ON {report['images_trained_on']} of these images, which flatters it.")
     return "\n".join(lines)
@@ -114,15 +131,23 @@ def plot_errors(curves: dict[str, np.ndarray], unit: str, title: str) -> Figure:
 
 
 class Report:
-    """The three files of a report. Their places are checked before any work."""
+    """The files of a report. Their places are checked before any work."""
 
     def __init__(self, output_dir: files.PathLike | None, occlusion: str | None, overwrite: bool) -> None:
         self.folder = files.as_path(output_dir or files.free_folder(Path("runs/evaluation")), "output_dir")
         stem = f"evaluation-{occlusion}" if occlusion else "evaluation"
         self.json, self.table, self.plot = (self.folder / f"{stem}.{suffix}" for suffix in ("json", "txt", "png"))
-        files.refuse_existing([self.json, self.table, self.plot], overwrite)
+        self.referral = self.folder / f"{stem}-referral.png"
+        files.refuse_existing([self.json, self.table, self.plot, self.referral], overwrite)
 
     def write(self, parts: Sequence[Trials], failures: list[str]) -> dict[str, Any]:
+        failures = sorted(set(distributed.gathered(failures)))
+        report = distributed.on_main(lambda: self._write(parts, failures))
+        if failures:
+            raise IncompleteBatch(failures)
+        return report
+
+    def _write(self, parts: Sequence[Trials], failures: list[str]) -> dict[str, Any]:
         if not any(trials.outcomes for trials in parts):
             raise InputError(f"none of the images could be read:{listing(failures)}")
         report = build_report(parts)
@@ -131,13 +156,11 @@ class Report:
         if "without_prior" in report:
             curves["without the prior"] = _column(parts, "errors_without_prior")
         covers = f", {parts[0].occlusion} covers" if parts[0].occlusion else ""
-        with files.atomic(self.plot) as partial:
-            figure = plot_errors(curves, report["unit"], f"Cumulative error on {report['images']} images{covers}")
-            figure.savefig(partial, format="png", dpi=120)
+        title = f"Cumulative error on {report['images']} images{covers}"
+        files.save_figure(self.plot, plot_errors(curves, report["unit"], title))
+        files.save_figure(self.referral, reliability.plot_referral(report["uncertainty"], report["unit"]))
         files.write_text(self.table, table + "\n")
         files.write_json(self.json, report)
         print(table)
-        log.info("Wrote this table, %s and %s to %s.", self.json.name, self.plot.name, self.folder)
-        if failures:
-            raise IncompleteBatch(failures)
+        log.info("Wrote this table, %s and two plots to %s.", self.json.name, self.folder)
         return report

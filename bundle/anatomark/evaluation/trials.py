@@ -1,21 +1,26 @@
 """The predictions that an evaluation asks for, and the errors that they turn out to have."""
 
 import logging
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from ignite.engine import Engine, Events
 from tqdm import tqdm
 
-from anatomark import files
+from anatomark import distributed, files
 from anatomark.data.anatomy import Anatomy
-from anatomark.data.dataset import Case, Dataset, load_dataset
-from anatomark.errors import InputError, check_number, listing
+from anatomark.data.dataset import Case, Dataset, in_order_of, load_dataset
+from anatomark.errors import InputError, check_number
 from anatomark.evaluation.occlusion import check_kind, draw_segments
 from anatomark.evaluation.units import pixel_size, pixel_sizes, radial_errors
+from anatomark.prediction.predictor import finished_sample
+from anatomark.prediction.result import assessment_of
 from anatomark.store import StoredModel
+from anatomark.uncertainty.calibration import squared_distance
 
 log = logging.getLogger(__name__)
 
@@ -28,18 +33,12 @@ class Outcome:
     errors: np.ndarray
     errors_without_prior: np.ndarray
     covered: np.ndarray
-    hidden: np.ndarray
-
-
-def _in_order_of(model: Anatomy, dataset: Dataset, cases: list[Case]) -> list[Case]:
-    """Pair the labels with the model's landmarks by name. One that the dataset lacks is missing throughout."""
-    indices = model.find_in(dataset.anatomy)
-    unknown = [repr(name) for index, name in enumerate(dataset.anatomy.names) if index not in indices]
-    if unknown:
-        known = ", ".join(model.names)
-        raise InputError(f"the model's landmarks are {known}. It does not know these labels:{listing(unknown)}")
-    missing = np.full(cases[0].points.shape[1], np.nan)
-    return [replace(c, points=np.array([missing if i is None else c.points[i] for i in indices])) for c in cases]
+    status: np.ndarray
+    within: np.ndarray  # the label lies in the region
+    area: np.ndarray  # of the region, in the errors' unit
+    doubt: np.ndarray  # the uncertainty measure, rising with doubt; a length is in the errors' unit
+    verdict: str
+    measure: tuple[str, int, dict[str, Any]]  # its name, its dropout samples, and all its settings
 
 
 class Trials:
@@ -62,10 +61,11 @@ class Trials:
         self.outcomes: list[Outcome] = []
         if dataset_dir is not None:  # MONAI builds an evaluator just to check a bundle
             self._plan(load_dataset(files.as_path(dataset_dir, "dataset_dir")), split)
+        self.items = distributed.share(self.items)
 
     def _plan(self, dataset: Dataset, split: str | None) -> None:
         anatomy, labelled = self.model.anatomy, dataset.select(split)
-        self.cases = _in_order_of(anatomy, dataset, labelled)
+        self.cases = in_order_of(anatomy, dataset, labelled)
         ruled = (labelled, dataset.anatomy) if dataset.anatomy.scale else (self.cases, anatomy)
         self.unit, scales = pixel_sizes(*ruled)
         self.scale_rule = self.unit == "mm" and any(case.spacing_mm is None for case in labelled)
@@ -93,21 +93,36 @@ class Trials:
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.STARTED, self._start)
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._collect)
-        engine.add_event_handler(Events.COMPLETED, lambda: self.bar.close())
+        engine.add_event_handler(Events.COMPLETED, self._finish)
 
     def _start(self) -> None:
-        if not self.items:
+        if not self.cases:
             raise InputError("pass --dataset_dir, a folder with a dataset.json")
         self.bar = tqdm(total=len(self.items), desc="evaluating", unit=" images", disable=None, leave=False)
 
+    def _finish(self) -> None:
+        self.bar.close()
+        self.outcomes = distributed.gathered(self.outcomes)
+
     def _collect(self, engine: Engine) -> None:
-        sample: dict[str, Any] = {**engine.state.output, **engine.state.batch}  # type: ignore[dict-item]
-        pred = sample["pred"]
-        errors = [
-            radial_errors(pred[k].numpy(), sample["labels"], sample["scale"]) for k in ("points", "without_prior")
-        ]
-        hidden = np.array(pred["status"]) == "hidden"
-        self.outcomes += [Outcome(sample["case"], errors[0], errors[1], sample["covered"], hidden)] * sample["repeats"]
+        sample = finished_sample(engine)
+        pred, labels, scale = sample["pred"], sample["labels"], sample["scale"]
+        judged, measure = assessment_of(sample, self.model), pred["measure"]
+        ball = math.pi ** (len(scale) / 2) / math.gamma(len(scale) / 2 + 1)
+        unit = (scale.mean() if measure.in_pixels else 1) * (1 if measure.rising else -1)
+        outcome = Outcome(
+            case=sample["case"],
+            errors=radial_errors(pred["points"].numpy(), labels, scale),
+            errors_without_prior=radial_errors(pred["without_prior"].numpy(), labels, scale),
+            covered=sample["covered"],
+            status=np.array(judged.status),
+            within=(squared_distance(torch.tensor(labels) - pred["points"], judged.regions) <= 1).numpy(),
+            area=ball * judged.regions.det().sqrt().numpy() * scale.prod(),
+            doubt=judged.uncertainty.numpy() * unit,
+            verdict=judged.verdict,
+            measure=(measure.name, measure.samples, measure.settings),
+        )
+        self.outcomes += [outcome] * sample["repeats"]
         self.bar.update()
 
     def images(self) -> list[Path]:

@@ -6,9 +6,10 @@ import numpy as np
 from ignite.engine import Engine
 from ignite.metrics import Metric
 
-from anatomark import geometry
+from anatomark import distributed, geometry
 from anatomark.data.anatomy import Anatomy
 from anatomark.data.dataset import Case
+from anatomark.prediction.predictor import finished_sample
 
 
 def pixel_size(case: Case, anatomy: Anatomy) -> np.ndarray | None:
@@ -40,7 +41,7 @@ class MeanError(Metric):
         self.errors: list[np.ndarray] = []
 
     def iteration_completed(self, engine: Engine) -> None:
-        self.update({**engine.state.output, **engine.state.batch})  # type: ignore[dict-item]
+        self.update(finished_sample(engine))
 
     def update(self, output: Any) -> None:
         predicted, labels = (
@@ -49,4 +50,4 @@ class MeanError(Metric):
         self.errors.append(radial_errors(predicted.numpy(), labels.numpy(), output["scale"]))
 
     def compute(self) -> float:
-        return float(np.nanmean(self.errors))
+        return float(np.nanmean(distributed.gathered(self.errors)))

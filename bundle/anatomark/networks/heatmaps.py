@@ -1,5 +1,6 @@
 """Heatmaps (B, N, [z, ]y, x): from points (B, N, D) to maps and back, in cells of the map."""
 
+import functools
 import math
 
 import torch
@@ -67,6 +68,22 @@ def moments(maps: Tensor) -> tuple[Tensor, Tensor]:
     return torch.stack(means, -1), variance.sqrt()
 
 
+@functools.lru_cache(4)
+def _products(size: tuple[int, ...], device: torch.device) -> Tensor:
+    """For each cell, all products of (x, y[, z], 1), measured from the map's middle to keep their digits."""
+    cells = geometry.grid(size, device).flatten(0, -2) - torch.tensor(size, device=device) / 2
+    cells = torch.cat([cells, torch.ones_like(cells[:, :1])], 1)
+    return (cells[:, :, None] * cells[:, None]).flatten(1)
+
+
+def second_moments(probability: Tensor, points: Tensor) -> Tensor:
+    """The mean of (cell - point)(cell - point)' under each map; (B, N, D, D). A cell's own width is included."""
+    size, identity = geometry.size_of(probability), torch.eye(points.shape[-1]).to(points)
+    raw = (probability.flatten(2) @ _products(size, points.device)).unflatten(-1, (len(size) + 1, -1))
+    shift = torch.cat([identity.expand(*points.shape, -1), (points.new_tensor(size) / 2 - points)[..., None]], -1)
+    return shift @ raw @ shift.mT + identity / 12
+
+
 def window(maps: Tensor, centres: Tensor, radius: int) -> tuple[Tensor, Tensor]:
     """The W cells within `radius` of whole-cell centres (B, N, ..., D), and their values (B, N, ..., W).
 
@@ -89,6 +106,22 @@ def local_mean(logits: Tensor, centres: Tensor, radius: int) -> Tensor:
 def concentration(probability: Tensor, centres: Tensor, sigma: float) -> Tensor:
     """The mass within two blob widths of whole-cell centres: nearly one for a blob as sharp as its target."""
     return window(probability, centres, round(2 * sigma))[1].relu().sum(-1)
+
+
+def smoothed(maps: Tensor, sigma: float) -> Tensor:
+    """Convolved with a Gaussian, with zeros beyond the edges."""
+    filters = []
+    for length in geometry.size_of(maps):
+        cells = torch.arange(length).to(maps)
+        filters.append(encode(cells[None, :, None], (length,), sigma)[0] / math.sqrt(2 * math.pi * sigma**2))
+    return geometry.along_axes(maps, filters)
+
+
+def activation(blobs: Tensor, centres: Tensor, sigma: float) -> Tensor:
+    """`smoothed` at whole-cell centres alone, and scaled to one for a Gaussian blob of that width and height one."""
+    cells, values = window(blobs, centres, math.ceil(3 * sigma))
+    weights = (-(cells - centres[..., None, :]).square().sum(-1) / (2 * sigma**2)).exp()
+    return (values.nan_to_num(neginf=0) * weights).sum(-1) / weights.square().sum(-1)
 
 
 def _volume(sigma: float, maps: Tensor) -> float:
@@ -150,6 +183,13 @@ class RegressedHeatmaps(nn.Module):
     def forward(self, maps: Tensor, near: Tensor | None = None) -> Tensor:
         """The highest cell, or the given cells."""
         return peaks(maps) if near is None else near
+
+
+class SmoothedHeatmaps(RegressedHeatmaps):
+    """Decoded after a convolution with the targets' own Gaussian (Drevicky and Kodym 2020, 2.2)."""
+
+    def forward(self, maps: Tensor, near: Tensor | None = None) -> Tensor:
+        return peaks(smoothed(maps, self.sigma)) if near is None else near
 
 
 Heatmaps = SoftmaxHeatmaps | RegressedHeatmaps

@@ -1,56 +1,44 @@
 """The one module that goes from an image to its points."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from anatomark import geometry
-from anatomark.networks.heatmaps import Heatmaps, concentration, moments
+from anatomark.networks.findings import Findings, as_tensor, moved, pooled
+from anatomark.networks.heatmaps import Heatmaps
+from anatomark.networks.reading import Belief, Reading, Refiner
 
 MOST_LOOKS = 4
 ALIGNED_WITHIN = 0.04  # of the view's longest side: well inside what training's aligned views vary by
-HIDDEN_BIAS = 2.5  # log odds; chosen on training hands that were held out, where it marks under 0.5% of clear points
+SAMPLES_AT_ONCE = 16  # bounds the memory of Monte Carlo dropout
 
 
-@dataclass
-class Reading:
-    """What the backbone makes of a batch of views."""
+class Look(NamedTuple):
+    to_image: Tensor  # the map from the views to the images
+    views: Tensor
+    reading: Reading
 
-    maps: Tensor  # (B, N, ...), as the network gives them
-    cover: Tensor | None  # (B, 1, ...), logits that something lies on top; not every backbone has them
-    heatmaps: Heatmaps  # what the maps mean
-    stride: int  # view pixels to a cell of the maps
 
-    def to_view(self, cells: Tensor) -> Tensor:
-        return geometry.cells_to_pixels(cells, self.stride)
+def dropout_layers(network: nn.Module) -> list[nn.Module]:
+    kinds = nn.Dropout, nn.Dropout2d, nn.Dropout3d
+    return [module for module in network.modules() if isinstance(module, kinds) and module.p > 0]
 
-    @cached_property
-    def probability(self) -> Tensor:
-        """The maps as distributions."""
-        return self.heatmaps.probability(self.maps)
 
-    def points(self) -> Tensor:
-        """Each map decoded alone, in the view's pixels."""
-        return self.to_view(self.heatmaps(self.maps))
-
-    def spread(self) -> Tensor:
-        """How widely each map is spread, in the view's pixels; (B, N)."""
-        return moments(self.probability)[1] * self.stride
-
-    def hidden_odds(self, points: Tensor) -> Tensor:
-        """Evidence, positive for yes, that the landmarks at these points of the view are covered; (B, N).
-
-        It adds two log odds: the cover map's, and that of the heatmap's mass lying elsewhere. The second
-        finds covers of a kind never seen, and the first clears landmarks that are vague by nature.
-        """
-        if self.cover is None:
-            return torch.full_like(points[..., 0], -torch.inf)
-        cells = geometry.pixels_to_cells(points, self.stride)
-        here = concentration(self.probability, cells.round(), self.heatmaps.sigma)
-        return geometry.sample(self.cover, cells, "border")[:, 0] - here.logit(0.05) + HIDDEN_BIAS
+@contextmanager
+def _dropping(network: nn.Module, device: torch.device) -> Iterator[None]:
+    """Dropout on, with batch normalisation left in evaluation mode. Seeded, so that an image has one result."""
+    layers = nn.ModuleList(dropout_layers(network))
+    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        torch.manual_seed(0)
+        layers.train()
+        try:
+            yield
+        finally:
+            layers.eval()
 
 
 class Localizer(nn.Module):
@@ -72,7 +60,7 @@ class Localizer(nn.Module):
         shape: Sequence[Sequence[float]],
         pose: Sequence[Sequence[float]],
         working_side: int,
-        refiner: nn.Module | None = None,
+        refiner: Refiner | None = None,
         looks: int = 2,
     ) -> None:
         super().__init__()
@@ -81,43 +69,86 @@ class Localizer(nn.Module):
         self.register_buffer("shape", torch.tensor(shape), persistent=False)
         self.register_buffer("pose", torch.tensor(pose), persistent=False)
 
-    def read(self, views: Tensor) -> Reading:
+    def whole(self, images: Tensor) -> Tensor:
+        """The map from a view of the whole of each image."""
+        return geometry.letterbox(geometry.extent(images), self.view).to(images)
+
+    def views(self, images: Tensor, to_image: Tensor) -> Tensor:
+        return geometry.resample(images, to_image, self.view, oversample=2)
+
+    def backbone_output(self, views: Tensor) -> Tensor:
         axes = list(range(2, views.ndim))
         deviation, mean = torch.std_mean(views, axes, keepdim=True)
-        output = self.backbone((views - mean) / (deviation + 1e-3)).float()
-        maps, cover = output.tensor_split([len(self.shape)], 1)
-        return Reading(maps, cover if cover.numel() else None, self.heatmaps, views.shape[-1] // maps.shape[-1])
+        return self.backbone((views - mean) / (deviation + 1e-3)).float()
 
-    def look(self, images: Tensor) -> tuple[Tensor, Tensor, Reading]:
-        """The last look: its map to the images, its views, and their reading."""
-        to_image = geometry.letterbox(geometry.size_of(images), self.view).to(images)
-        for number in range(1, MOST_LOOKS + 1):
-            views = geometry.resample(images, to_image, self.view, oversample=2)
-            reading = self.read(views)
-            if self.looks == 1 or number == MOST_LOOKS:
-                break
-            points = reading.points()
-            trust = 1 / (reading.spread().square() + 9)  # the floor keeps the sharpest maps from ruling
+    def reading(self, output: Tensor) -> Reading:
+        maps, cover = output[:, : len(self.shape)], output[:, len(self.shape) :]
+        return Reading(maps, cover if cover.numel() else None, self.heatmaps, self.backbone.stride)  # type: ignore[arg-type]
+
+    def read(self, views: Tensor) -> Reading:
+        return self.reading(self.backbone_output(views))
+
+    def alignment(self, reading: Reading, usual: Tensor) -> tuple[Tensor, Tensor]:
+        """The map from the aligned view to this one, and whether this one is aligned well enough."""
+        trust = 1 / (reading.spread().square() + 9)  # the floor keeps the sharpest maps from ruling
+        correction = geometry.robust_similarity(self.shape.expand_as(reading.points), reading.points, trust, usual)
+        misfit = (geometry.apply(correction, self.shape) - self.shape).norm(dim=-1).max()
+        return correction, misfit < ALIGNED_WITHIN * max(self.view)
+
+    def _look_through(self, images: Tensor, to_image: Tensor) -> Look:
+        views = self.views(images, to_image)
+        return Look(to_image, views, self.read(views))
+
+    def glance(self, images: Tensor) -> Look:
+        """The first look, at the whole of each image."""
+        return self._look_through(images, self.whole(images))
+
+    def look(self, images: Tensor, first: Look | None = None) -> Look:
+        """The last look. `first` is the `glance` at these images, if it has been taken."""
+        look = first or self.glance(images)
+        for number in range(1, MOST_LOOKS if self.looks > 1 else 1):
             usual = self.pose if number == 1 else torch.eye(len(self.view)).to(self.pose)
-            correction = geometry.robust_similarity(self.shape.expand_as(points), points, trust, usual)
-            misfit = (geometry.apply(correction, self.shape) - self.shape).norm(dim=-1).max()
-            if number >= self.looks and misfit < ALIGNED_WITHIN * max(self.view):
+            correction, aligned = self.alignment(look.reading, usual)
+            if number >= self.looks and aligned:
                 break
-            to_image = to_image @ correction
-        return to_image, views, reading
+            look = self._look_through(images, look.to_image @ correction)
+        return look
 
-    def locate(self, images: Tensor) -> dict[str, Tensor]:
-        """`points` (B, N, D) in the images' pixels, `hidden` (B, N), and the points `without_prior`."""
-        to_image, _, reading = self.look(images)
-        alone = reading.points()
-        points = alone if self.refiner is None else self.refiner(reading)
-        return {
-            "points": geometry.apply(to_image, points),
-            "hidden": reading.hidden_odds(points) > 0,
-            "without_prior": geometry.apply(to_image, alone),
+    def decode(self, reading: Reading) -> Findings:
+        """In the view's pixels."""
+        belief = Belief.at(reading.points, reading) if self.refiner is None else self.refiner.believe(reading)
+        frame = max(self.view) * torch.eye(len(self.view)).to(belief.points)
+        return ({} if belief.expected is None else {"expected": belief.expected}) | {
+            "corner": torch.full_like(belief.points[:, :1], -0.5),
+            "points": belief.points,
+            "without_prior": reading.points,
+            "hidden": reading.hidden_odds(belief.points) > 0,
+            "scatter": belief.scatter,
+            "frame": frame.expand(len(belief.points), -1, -1),
+            "focus": reading.focus(belief.points),
+            "conflict": belief.conflict,
+            "activation": reading.activation(),
         }
+
+    def _sample(self, views: Tensor, samples: int) -> Findings:
+        drawn: list[Findings] = []
+        with _dropping(self.backbone, views.device):
+            for batch in torch.arange(samples).split(SAMPLES_AT_ONCE):
+                found = self.decode(self.read(torch.cat([views] * len(batch))))
+                drawn += [{k: v.chunk(len(batch))[number] for k, v in found.items()} for number in range(len(batch))]
+        return pooled(drawn)
+
+    def locate(self, images: Tensor, first: Look | None = None, samples: int = 0) -> Findings:
+        """In the images' pixels. With `samples`, the last look is read that many times with dropout."""
+        look = self.look(images, first)
+        return moved(self._sample(look.views, samples) if samples else self.decode(look.reading), look.to_image)
 
     def forward(self, images: Tensor) -> Tensor:
         """From images (B, 1, ...) of any size, with values from 0 to 1, to (B, N, D + 1): position, hidden."""
-        found = self.locate(images)
-        return torch.cat([found["points"], found["hidden"][..., None]], -1)
+        return as_tensor(self.locate(images))
+
+    def __prepare_scriptable__(self) -> nn.Module:
+        """torch.jit.script asks for this, and it is the one place where a network reaches downstream."""
+        from anatomark.sharing.graph import ScriptedLocalizer
+
+        return ScriptedLocalizer(self)

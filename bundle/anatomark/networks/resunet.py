@@ -17,8 +17,11 @@ class ResUNet(nn.Module):
 
     stride = 2
 
-    def __init__(self, spatial_dims: int, out_channels: int, features: Sequence[int] = (128, 96, 64)) -> None:
+    def __init__(
+        self, spatial_dims: int, out_channels: int, features: Sequence[int] = (128, 96, 64), dropout: float = 0.0
+    ) -> None:
         super().__init__()
+        self.dropout = nn.Dropout(dropout)
         self.encoder = ResNet(
             "basic",
             [2, 2, 2, 2],
@@ -56,5 +59,5 @@ class ResUNet(nn.Module):
             skips.append(x)
             x = stage(x)
         for below, beside, mix in zip(self.from_below, self.from_skip, self.mix, strict=True):
-            x = mix(F.interpolate(below(x), scale_factor=2.0, mode=self.mode) + beside(skips.pop()))
+            x = mix(self.dropout(F.interpolate(below(x), scale_factor=2.0, mode=self.mode) + beside(skips.pop())))
         return self.head(x)

@@ -3,15 +3,15 @@
 from collections.abc import Iterable, Sequence
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from anatomark.networks.localizer import Reading
+from anatomark.networks.reading import Reading, Refiner
 from anatomark.prior.graph import neighbour_pairs
 from anatomark.prior.messages import CHUNK, messages, spectra_of
 from anatomark.prior.mixtures import Mixtures
 
 
-class PairwiseField(nn.Module):
+class PairwiseField(Refiner):
     """A Markov random field over the pixels of a view. Messages pass on a grid `cell` pixels wide."""
 
     pairs: Tensor
@@ -32,7 +32,6 @@ class PairwiseField(nn.Module):
         self._cache: tuple[object, tuple[Tensor, Iterable[Tensor | float]]] | None = None
 
     def fit(self, points: Tensor) -> None:
-        """Fit to landmarks (passes, images, N, D) in the view's pixels."""
         self.mixtures.fit(points, self.pairs)
 
     def conditionals(self) -> Tensor:

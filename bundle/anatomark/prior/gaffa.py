@@ -1,7 +1,7 @@
 """GAFFA as Joham et al. (2024) print it: Equation 4, decoded by DSNT."""
 
-import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 import torch.nn.functional as F
@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from anatomark import geometry
 from anatomark.networks.heatmaps import moments, relative_mass
-from anatomark.networks.localizer import Reading
+from anatomark.networks.reading import Belief, Reading
 from anatomark.prior.field import PairwiseField
 from anatomark.prior.messages import CHUNK, kernel_offsets
 
@@ -74,11 +74,18 @@ class Gaffa(PairwiseField):
         bias = geometry.resize(bias[None], geometry.size_of(unary)).expand_as(unary)
         return {"unary": unary.log(), "messages": received, "bias": bias, "final": unary.log() + received}
 
+    def _decode(self, reading: Reading) -> tuple[Tensor, Tensor]:
+        with torch.autocast(reading.maps.device.type, enabled=False):
+            maps, coarse = self._pass_messages(reading)
+            # A few landmarks at a time, so that the full-size maps stay in the processor's cache.
+            terms = map(self._terms, maps.split(8, 1), coarse.split(8, 1))
+            points = [moments(unary * relative_mass(received))[0] for unary, received in terms]
+        return reading.to_view(torch.cat(points, 1)), coarse
+
+    def believe(self, reading: Reading) -> Belief:
+        points, coarse = self._decode(reading)
+        return replace(Belief.at(points, reading), expected=coarse)
+
     def forward(self, reading: Reading) -> Tensor:
         """Points (B, N, D) in the view's pixels: the expectation under the softmax of the energy."""
-        with torch.autocast(reading.maps.device.type, enabled=False):
-            # A few landmarks at a time, so that the full-size maps stay in the processor's cache.
-            parts = zip(*(whole.split(8, 1) for whole in self._pass_messages(reading)), strict=True)
-            terms = itertools.starmap(self._terms, parts)
-            points = [moments(unary * relative_mass(received))[0] for unary, received in terms]
-        return reading.to_view(torch.cat(points, 1))
+        return self._decode(reading)[0]

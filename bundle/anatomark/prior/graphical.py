@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.distributions import StudentT
 
 from anatomark import geometry
 from anatomark.data.dataset import MIN_LABELS
 from anatomark.networks.heatmaps import window
-from anatomark.networks.localizer import Reading
+from anatomark.networks.reading import Reading, Refiner
 from anatomark.prior.belief import log_beliefs
 
 IMPOSSIBLE = -1e4  # the log potential of an empty candidate slot
@@ -59,7 +59,7 @@ def find_candidates(blobs: Tensor, sigma: float, most: int = 25, threshold: floa
     return cells.take_along_dim(order[..., None], 2), shares * (shares >= threshold)
 
 
-class GraphicalModel(nn.Module):
+class GraphicalModel(Refiner):
     """Chooses one candidate for each landmark, by the lengths of the edges between them.
 
     Each edge's length, over that of the `scale` pair, has a t-distribution. It is asked twice, with
@@ -81,7 +81,6 @@ class GraphicalModel(nn.Module):
         return (points[..., edges[:, 0], :] - points[..., edges[:, 1], :]).norm(dim=-1).clamp_min(1e-3)
 
     def fit(self, points: Tensor) -> None:
-        """Fit to landmarks (passes, images, N, D)."""
         from scipy import stats  # slow to import, and prediction does not need it
 
         points = points.flatten(0, 1).to(self.distributions)

@@ -2,13 +2,14 @@
 
 import itertools
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
 from anatomark import geometry
-from anatomark.networks.heatmaps import concentration, moments, peaks, softmax
-from anatomark.networks.localizer import Reading
+from anatomark.networks.heatmaps import concentration, moments, peaks, softmax, window
+from anatomark.networks.reading import Belief, Reading
 from anatomark.prior.field import PairwiseField
 from anatomark.prior.messages import kernel_offsets
 
@@ -22,6 +23,8 @@ class NormalisedGaffa(PairwiseField):
     The energy chooses the mode. Where it is sharp, the image alone places the point in that mode,
     since a prior that drags confident peaks costs accuracy; where it is diffuse, its mean does.
     """
+
+    senders: Tensor  # how many each landmark has
 
     def __init__(
         self,
@@ -37,6 +40,9 @@ class NormalisedGaffa(PairwiseField):
     ) -> None:
         super().__init__(view, num_landmarks, edges, global_landmarks, max_components, cell)
         self.weight, self.floor, self.sharp = weight, floor, sharp
+        self.register_buffer(
+            "senders", self.pairs[:, 0].bincount(minlength=num_landmarks).clamp_min(1), persistent=False
+        )
 
     def conditionals(self) -> Tensor:
         offsets = self.cell * kernel_offsets(self.size, self.pairs.device)
@@ -46,24 +52,30 @@ class NormalisedGaffa(PairwiseField):
     def floors(self) -> Iterable[float]:
         return itertools.repeat(self.floor)
 
-    def _terms(self, reading: Reading) -> tuple[Tensor, Tensor]:
+    def _terms(self, reading: Reading) -> tuple[Tensor, Tensor, Tensor]:
+        """The unary term and the messages, and the latter on their coarse grid."""
         probability = reading.probability
         factor = self.cell // reading.stride
         coarse = geometry.pool(probability, factor) * factor ** len(self.size)
         received = self.log_messages(coarse)
-        senders = self.pairs[:, 0].bincount(minlength=coarse.shape[1]).clamp_min(1)
-        received = received * (self.weight / senders).view(-1, *[1] * len(self.size))
-        return probability.log(), geometry.resize(received, geometry.size_of(probability))
+        received = received * (self.weight / self.senders).view(-1, *[1] * len(self.size))
+        return probability.log(), geometry.resize(received, geometry.size_of(probability)), received
 
     def energies(self, reading: Reading) -> dict[str, Tensor]:
-        unary, received = self._terms(reading)
+        unary, received, _ = self._terms(reading)
         return {"unary": unary, "messages": received, "final": unary + received}
 
-    def forward(self, reading: Reading) -> Tensor:
-        """Points (B, N, D) in the view's pixels."""
-        posterior = softmax(torch.add(*self._terms(reading)))
+    def believe(self, reading: Reading) -> Belief:
+        unary, received, coarse = self._terms(reading)
+        posterior = softmax(unary + received)
         mode = peaks(posterior)
         low, high = self.sharp
         trust = (concentration(posterior, mode, reading.heatmaps.sigma) - low) / (high - low)
         placed = reading.heatmaps(reading.maps, near=mode)
-        return reading.to_view(torch.lerp(moments(posterior)[0], placed, trust.clamp(0, 1)[..., None]))
+        cells = torch.lerp(moments(posterior)[0], placed, trust.clamp(0, 1)[..., None])
+        conflict = received.flatten(2).amax(-1) - window(received, mode, 0)[1][..., 0]
+        return replace(Belief.at(reading.to_view(cells), reading, posterior), conflict=conflict, expected=coarse)
+
+    def forward(self, reading: Reading) -> Tensor:
+        """Points (B, N, D) in the view's pixels."""
+        return self.believe(reading).points

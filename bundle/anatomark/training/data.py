@@ -10,41 +10,57 @@ from typing import Any
 import numpy as np
 import torch
 
-from anatomark import files, geometry
-from anatomark.data.dataset import MIN_LABELS, Case, Dataset, load_dataset
-from anatomark.data.images import image_size
+from anatomark import distributed, files, geometry
+from anatomark.data.anatomy import Anatomy
+from anatomark.data.dataset import MIN_LABELS, Case, Dataset, in_order_of, load_dataset
+from anatomark.data.images import read_header
 from anatomark.data.phantom import make_phantoms
 from anatomark.data.transforms import pixel_aspect, reduction
 from anatomark.errors import ImageError, InputError, check_number, listing
+from anatomark.evaluation.observing import unseen_by
 from anatomark.evaluation.units import pixel_sizes
 from anatomark.prior.graph import Graph, learn_edges, learn_global_landmarks
 from anatomark.store import StoredModel
 from anatomark.training.plan import Plan, derive_plan, in_whole_views, mean_shape
 from anatomark.training.schedule import Schedule
+from anatomark.uncertainty.calibration import LEVEL
+from anatomark.uncertainty.conformal import subjects_needed
 
 VIEW_PIXELS = 288 * 320
+PRIOR_LABELS = 20  # with fewer for some landmark, a starting model's prior is better than a new one
 CACHE_BYTES = 2**30  # images beyond it are read again each time they are drawn
 
 
 class TrainingSet:
     """A dataset's training and validation images; phantoms where no dataset is given."""
 
-    def __init__(self, dataset_dir: files.PathLike | None, validation: float, seed: int) -> None:
-        check_number("validation", validation, 0, 0.9)
+    def __init__(
+        self, dataset_dir: files.PathLike | None, validation: float | None, seed: int, start: StoredModel | None = None
+    ) -> None:
+        if validation is not None:
+            check_number("validation", validation, 0, 0.9)
         check_number("seed", seed, 0, 2**31, whole=True)
         if dataset_dir is None:
             self._scratch = tempfile.TemporaryDirectory(prefix="anatomark-")
             dataset = make_phantoms(self._scratch.name)
         else:
             dataset = load_dataset(files.as_path(dataset_dir, "dataset_dir"))
-        self.anatomy = dataset.anatomy
-        self.training, self.validation = dataset.for_training(validation, seed)
+        if start is not None and dataset.anatomy.is_bare and _same_landmarks(start.anatomy, dataset.anatomy):
+            splits = {name: in_order_of(start.anatomy, dataset, cases) for name, cases in dataset.splits.items()}
+            dataset = Dataset(start.anatomy, splits, dataset.name)  # which keeps its measurements
+        self.anatomy, self.name = dataset.anatomy, "its held-out training images"
+        self.training, self.validation = dataset.for_training(validation, seed, subjects_needed(LEVEL))
         self.sizes = _checked_sizes(self.training + self.validation)
         self.points = torch.tensor(np.stack([case.points for case in self.training]), dtype=torch.float32)
         self._require(1, "to learn it; leave it out of the anatomy")
         self.unit, scales = pixel_sizes(self.validation, self.anatomy)
         self.training_items = [self._item(case) for case in self.training]
-        self.validation_items = [self._item(c) | {"scale": s} for c, s in zip(self.validation, scales, strict=True)]
+        items = [self._item(case) | {"scale": scale} for case, scale in zip(self.validation, scales, strict=True)]
+        # MONAI skips an evaluator with no images, so a process that gets none is given one that does not count.
+        self.validation_items = distributed.share(items) or [item | {"scale": np.nan} for item in items[:1]]
+        self.calibration = unseen_by(start, self.validation, dataset.select("all")) if start else self.validation
+        few = self.points[..., 0].isfinite().sum(0).min() < PRIOR_LABELS
+        self.prior_donor = start if few and start and start.has_landmarks_of(self.anatomy) else None
 
     @staticmethod
     def _item(case: Case) -> dict[str, Any]:
@@ -63,7 +79,7 @@ class TrainingSet:
     @cached_property
     def squared(self) -> tuple[torch.Tensor, list[list[int]]]:
         """The training labels and image sizes, were the pixels square."""
-        aspects = torch.stack([pixel_aspect(case.spacing_mm, self.points.shape[-1]) for case in self.training])
+        aspects = torch.stack([pixel_aspect(case.pixel, self.points.shape[-1]) for case in self.training])
         sizes = torch.tensor([self.sizes[case] for case in self.training]) * aspects
         return geometry.cells_to_pixels(self.points, aspects[:, None]), sizes.round().long().tolist()
 
@@ -73,9 +89,7 @@ class TrainingSet:
     def cache_count(self, working_side: int) -> int:
         """How many of the first training images fit in the cache."""
         sizes = [torch.tensor(self.sizes[case]) for case in self.training]
-        cells = [
-            (s / reduction(s, c.spacing_mm, working_side)).prod() for s, c in zip(sizes, self.training, strict=True)
-        ]
+        cells = [(s / reduction(s, c.pixel, working_side)).prod() for s, c in zip(sizes, self.training, strict=True)]
         return int((4 * torch.stack(cells).cumsum(0) <= CACHE_BYTES).sum())
 
     def plan(self, view_pixels: int | None, square: bool = False, start: StoredModel | None = None) -> Plan:
@@ -83,7 +97,7 @@ class TrainingSet:
         if view_pixels is not None:
             check_number("view_pixels", view_pixels, 64**2, whole=True)
         elif start is not None and start.has_landmarks_of(self.anatomy):
-            return Plan(**{key: start.metadata["network"][key] for key in Plan.__dataclass_fields__})
+            return Plan(**{key: start.declaration[key] for key in Plan.__dataclass_fields__})
         return derive_plan(*self.squared, view_pixels or VIEW_PIXELS, square)
 
     def graph(self) -> Graph:
@@ -91,6 +105,8 @@ class TrainingSet:
         mean, aligned = mean_shape(in_whole_views(*self.squared, [256] * self.points.shape[-1]))
         edges = self.anatomy.edges or learn_edges(aligned)
         global_landmarks = self.anatomy.global_landmarks or learn_global_landmarks(mean)
+        donated = (self.prior_donor and self.prior_donor.declaration.get("refiner")) or {}
+        edges, global_landmarks = donated.get("edges", edges), donated.get("global_landmarks", global_landmarks)
         farthest = divmod(int(torch.cdist(mean, mean).argmax()), len(mean))
         return Graph(edges, global_landmarks, self.anatomy.scale[0] if self.anatomy.scale else list(farthest))
 
@@ -98,12 +114,17 @@ class TrainingSet:
         self._require(MIN_LABELS, "to fit the prior; label more, or train with --recipe no-prior")
 
 
+def _same_landmarks(first: Anatomy, second: Anatomy) -> bool:
+    """In any order, and under any of their names."""
+    return len(first.names) == len(second.names) and set(first.find_in(second)) == set(range(len(second.names)))
+
+
 def _checked_sizes(cases: list[Case]) -> dict[Case, tuple[int, ...]]:
     sizes: dict[Case, tuple[int, ...]] = {}
     problems = []
     for case in cases:
         try:
-            sizes[case] = size = image_size(case.image)
+            sizes[case] = size = read_header(case.image).size
             if (case.points < -0.5).any() or (case.points > size).any():
                 problems.append(f"{case.image}: has a label off its {size[0]} x {size[1]} pixels")
         except ImageError as error:
@@ -124,5 +145,5 @@ class Batches:
         first, skip = divmod(schedule.step, schedule.epoch_length)
         for epoch in itertools.count(first):
             order = np.random.default_rng([schedule.seed, epoch]).permutation(schedule.images)
-            filled = np.resize(order, (math.ceil(len(order) / schedule.batch_size), schedule.batch_size))
-            yield from filled[skip if epoch == first else 0 :].tolist()
+            filled = np.resize(order, (schedule.epoch_length, schedule.batch_size))
+            yield from map(distributed.share, filled[skip if epoch == first else 0 :].tolist())

@@ -10,7 +10,7 @@ from torch import nn
 from anatomark import files
 from anatomark.data.anatomy import Anatomy
 from anatomark.errors import InputError
-from anatomark.networks import Localizer, ResUNet
+from anatomark.networks import Localizer, ResUNet, first_member
 from anatomark.store import StoredModel, load_strictly, read_weights
 
 log = logging.getLogger(__name__)
@@ -79,7 +79,7 @@ class InitialWeights:
                 encoder.get_submodule(name).requires_grad_(False)
 
     def _from_model(self, start: StoredModel, encoder: nn.Module | None) -> None:
-        earlier = start.network()
+        earlier = first_member(start.network())
         if start.has_landmarks_of(self.anatomy):
             load_strictly(self.network.backbone, earlier.backbone.state_dict(), start.folder)
         elif encoder is not None and (theirs := _encoder_of(earlier)) is not None:

@@ -9,34 +9,46 @@ from ignite.engine import Engine, Events
 from monai.engines import SupervisedTrainer
 from tqdm import tqdm
 
+from anatomark import distributed
 from anatomark.errors import InputError
-from anatomark.networks import Localizer
+from anatomark.networks import Localizer, first_member
 from anatomark.training.data import TrainingSet
 from anatomark.training.schedule import Schedule, seed_all
 from anatomark.training.views import RandViews
+from anatomark.workflow import as_literal, running_parser
 
 log = logging.getLogger(__name__)
 MAX_PRIOR_IMAGES = 1000  # more do not change the fit
 
 
 class FitPrior:
-    """When training starts, fit the refiner to the labels of `passes` randomly drawn views of each image."""
+    """When training starts, fit the refiner to the labels of `passes` randomly drawn views of each image.
+
+    With few labels, it keeps the starting model's prior instead, if that is of the same kind and size.
+    """
 
     def __init__(self, network: Localizer, data: TrainingSet, views: RandViews, seed: int, passes: int = 3) -> None:
         self.refiner, self.data, self.views, self.seed, self.passes = network.refiner, data, views, seed, passes
-        if self.refiner is not None:
+        donor = data.prior_donor
+        self.donor = (
+            donor if donor and donor.declaration.get("refiner") == as_literal(running_parser(), "refiner") else None
+        )
+        if self.refiner is not None and self.donor is None:
             data.check_enough_for_prior()
 
     def attach(self, engine: Engine) -> None:
-        if self.refiner is not None:
+        if self.refiner is not None and distributed.is_main():  # the other processes are sent it
             engine.add_event_handler(Events.STARTED, self)
 
     def __call__(self) -> None:
+        if self.donor is not None:
+            self.refiner.load_state_dict(first_member(self.donor.network()).refiner.state_dict())  # type: ignore[union-attr]
+            return
         seed_all(self.seed)
         points, sizes = self.data.squared
         chosen = torch.randperm(len(points))[:MAX_PRIOR_IMAGES].tolist()
         drawn = [[self.views.draw(sizes[i], points[i], final=True)[2] for i in chosen] for _ in range(self.passes)]
-        self.refiner.fit(torch.stack([torch.stack(each) for each in drawn]))  # type: ignore[union-attr, operator]
+        self.refiner.fit(torch.stack([torch.stack(each) for each in drawn]))  # type: ignore[union-attr]
 
 
 class Progress:
@@ -47,6 +59,8 @@ class Progress:
         self.loss, self.error, self.tenth = math.nan, "", 0
 
     def attach(self, engine: Engine) -> None:
+        if not distributed.is_main():
+            return
         engine.add_event_handler(Events.STARTED, self._open)
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._step)
         engine.add_event_handler(Events.COMPLETED, self._close)

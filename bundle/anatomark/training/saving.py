@@ -9,18 +9,19 @@ import torch
 from ignite.engine import Engine, Events
 from monai.engines import Evaluator
 
-from anatomark import __version__, files, store
+from anatomark import __version__, distributed, files, store
 from anatomark.data.anatomy import Anatomy
-from anatomark.networks import Localizer
+from anatomark.evaluation.observing import Calibrator
+from anatomark.networks import Localizer, Network
 from anatomark.training.data import TrainingSet
 from anatomark.training.encoder import is_hub_name
 from anatomark.training.schedule import Schedule
 from anatomark.training.workspace import CIRCUMSTANCES, Workspace
+from anatomark.uncertainty.calibration import Calibration
 from anatomark.workflow import CONFIGS, as_literal, running_parser
 
 log = logging.getLogger(__name__)
 SCHEMA = "https://github.com/Project-MONAI/MONAI-extra-test-data/releases/download/0.8.1/meta_schema_20240725.json"
-COPIED = ("LICENSE", "configs/inference.json", "configs/evaluate.json", "configs/logging.conf")
 
 
 def _inert(name: str) -> str:
@@ -43,7 +44,7 @@ def _tensor(kind: str, form: str, shape: list[Any], value_range: list[int], chan
 
 
 def metadata(anatomy: Anatomy, network: dict[str, Any], training: dict[str, Any]) -> dict[str, Any]:
-    view = network["view"]
+    view = network.get("members", [network])[0]["view"]
     return {
         "schema": SCHEMA,
         "version": __version__,
@@ -78,7 +79,7 @@ def _card(anatomy: Anatomy, training: dict[str, Any]) -> str:
     )
 
 
-def _shareable_config(config: dict[str, Any]) -> dict[str, Any]:
+def shareable_config(config: dict[str, Any]) -> dict[str, Any]:
     """The config that was run, without the paths of this machine."""
     stock = files.read_json(CONFIGS / "train.json")
     local = (
@@ -87,8 +88,40 @@ def _shareable_config(config: dict[str, Any]) -> dict[str, Any]:
     return {key: stock[key] if key in local else value for key, value in config.items() if key != "_meta_"}
 
 
+def validated(validator: Evaluator, data: TrainingSet) -> dict[str, Any]:
+    error = None
+    if data.validation:
+        validator.run()
+        error = round(validator.state.metrics["mean_error"], 3)
+        log.info("Mean error on %d validation images: %.2f %s.", len(data.validation), error, data.unit)
+    return {"validation_images": len(data.validation), f"validation_mean_error_{data.unit}": error}
+
+
+def write_model(
+    workspace: Workspace,
+    network: Network,
+    declaration: dict[str, Any],
+    anatomy: Anatomy,
+    training: dict[str, Any],
+    seen: set[str],
+    config: dict[str, Any],
+    calibration: Calibration,
+) -> None:
+    folder = workspace.folder
+    with store.replacing(folder, metadata(anatomy, declaration, training)):
+        with files.atomic(folder / store.WEIGHTS) as partial, partial.open("wb") as stream:
+            torch.save(store.half_precision(network), stream)
+        calibration.save(folder / store.CALIBRATION, folder / store.WEIGHTS)
+        files.write_json(folder / store.TRAINING, config)
+        files.write_json(folder / store.ANATOMY, anatomy.content)
+        files.write_json(folder / store.SEEN, sorted(seen))
+        files.write_text(folder / store.CARD, _card(anatomy, training))
+    workspace.finish()
+    log.info("The model is in %s.", folder)
+
+
 class SaveModel:
-    """A handler that, when training ends, validates the weights as they will be stored, and stores them."""
+    """A handler that, when training ends, validates, calibrates and stores the weights in half precision."""
 
     def __init__(
         self,
@@ -98,46 +131,29 @@ class SaveModel:
         schedule: Schedule,
         validator: Evaluator,
         start: store.StoredModel | None = None,
+        calibrator: Calibrator | None = None,
     ) -> None:
         self.workspace, self.network, self.data, self.schedule = workspace, network, data, schedule
-        self.validator = validator
-        self.seen = sorted({store.image_mark(case.image) for case in data.training} | (start.seen if start else set()))
+        self.validator, self.calibrator = validator, calibrator or Calibration
+        self.seen = {store.image_mark(case.image) for case in data.training} | (start.seen if start else set())
         parser = running_parser()
-        self.declaration, self.config = as_literal(parser, "network"), _shareable_config(parser.get())
+        self.declaration, self.config = as_literal(parser, "network"), shareable_config(parser.get())
 
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.COMPLETED, self)
 
-    def _summary(self) -> dict[str, Any]:
-        data, schedule, error = self.data, self.schedule, None
-        if data.validation:
-            self.validator.run()
-            error = round(self.validator.state.metrics["mean_error"], 3)
-            log.info("Mean error on %d validation images: %.2f %s.", len(data.validation), error, data.unit)
-        return {
+    def __call__(self) -> None:
+        network, data, schedule = self.network, self.data, self.schedule
+        store.load_strictly(network, store.half_precision(network), "the trained network")
+        training = {
             "images": len(data.training),
             "epochs": round(schedule.step / schedule.epoch_length, 1),
             "minutes": round(schedule.seconds / 60, 2),
             "seed": schedule.seed,
-            "validation_images": len(data.validation),
-            f"validation_mean_error_{data.unit}": error,
-        }
-
-    def __call__(self) -> None:
-        folder, anatomy = self.workspace.folder, self.data.anatomy
-        weights = store.half_precision(self.network)
-        store.load_strictly(self.network, weights, "the trained network")
-        training = self._summary()
-        # The metadata goes first and comes back last, so a folder caught between two models is no model.
-        (folder / store.METADATA).unlink(missing_ok=True)
-        with files.atomic(folder / store.WEIGHTS) as partial, partial.open("wb") as stream:
-            torch.save(weights, stream)
-        for name in COPIED:
-            files.write_text(folder / name, files.read_text(files.SHIPPED / name))
-        files.write_json(folder / "configs/train.json", self.config)
-        files.write_json(folder / store.ANATOMY, anatomy.content)
-        files.write_json(folder / store.SEEN, self.seen)
-        files.write_text(folder / store.CARD, _card(anatomy, training))
-        files.write_json(folder / store.METADATA, metadata(anatomy, self.declaration, training))
-        self.workspace.finish()
-        log.info("The model is in %s.", folder)
+        } | validated(self.validator, data)
+        calibration = self.calibrator()
+        distributed.on_main(
+            lambda: write_model(
+                self.workspace, network, self.declaration, data.anatomy, training, self.seen, self.config, calibration
+            )
+        )

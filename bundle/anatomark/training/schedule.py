@@ -8,6 +8,7 @@ import torch
 from ignite.engine import Engine, Events
 from monai.engines import SupervisedTrainer
 
+from anatomark import distributed
 from anatomark.errors import check_number
 
 DEFAULT_MINUTES = 10.0
@@ -31,7 +32,8 @@ class Schedule:
         check_number("batch_size", batch_size, 1, 4096, whole=True)
         self.minutes = DEFAULT_MINUTES if minutes is None and epochs is None else minutes
         self.epochs, self.images, self.batch_size, self.seed, self.decay = epochs, images, batch_size, seed, decay
-        self.epoch_length = math.ceil(images / batch_size)
+        self.batch_size *= distributed.processes()  # each takes the given size
+        self.epoch_length = math.ceil(images / self.batch_size)
         self.max_epochs = epochs or 10**9
         self.step, self.seconds = 0, 0.0
 
@@ -73,14 +75,16 @@ class FollowSchedule:
             engine.terminate()
 
     def _before_step(self, engine: SupervisedTrainer) -> None:
-        seed_all(self.schedule.seed, self.schedule.step + 1)  # so that a resumed run draws what an unbroken one would
+        # So that a resumed run draws what an unbroken one would, and no two processes draw alike.
+        seed_all(self.schedule.seed, self.schedule.step * distributed.processes() + distributed.rank() + 1)
         for group in engine.optimizer.param_groups:
             group["lr"] = group.setdefault("initial_lr", group["lr"]) * self.schedule.rate_share
 
     def _after_step(self, engine: Engine) -> None:
         before, self.clock = self.clock, time.monotonic()
         self.schedule.step += 1
-        self.schedule.seconds += min(self.clock - before, LONGEST_STEP)
+        # One clock for all processes: by their own, one could stop while another waits for its gradients.
+        self.schedule.seconds += distributed.on_main(lambda: min(self.clock - before, LONGEST_STEP))
         if self.schedule.progress == 1:
             engine.terminate()
 

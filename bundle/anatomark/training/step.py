@@ -10,7 +10,8 @@ from monai.inferers import Inferer
 from torch import Tensor, nn
 
 from anatomark import geometry
-from anatomark.networks.localizer import Localizer, Reading
+from anatomark.networks import Localizer
+from anatomark.networks.reading import Reading
 from anatomark.training.views import RandViews
 
 Batch = dict[str, Tensor]
@@ -59,7 +60,7 @@ class LandmarkLoss(nn.Module):
         reading, refined = output
         known, points = batch["points"].isfinite().all(-1), batch["points"].nan_to_num()
         with torch.autocast(points.device.type, enabled=False):
-            cells = geometry.pixels_to_cells(points, reading.stride)
+            cells = reading.to_cells(points)
             loss = _masked_mean(reading.heatmaps.loss(reading.maps, cells), known)
             if refined is not None:
                 error = _masked_mean((refined - points).square().mean(-1), known & batch["final"][:, None])

@@ -13,9 +13,9 @@ import torch
 from filelock import FileLock, Timeout
 from ignite.engine import Engine, Events
 
-from anatomark import files
+from anatomark import distributed, files
 from anatomark.errors import InputError, check_number
-from anatomark.store import WEIGHTS, StoredModel, read_weights
+from anatomark.store import StoredModel, read_weights, refuse_shipped
 from anatomark.training.data import TrainingSet
 from anatomark.training.schedule import Schedule
 from anatomark.workflow import running_parser
@@ -32,19 +32,24 @@ class Workspace:
     def __init__(
         self, output_dir: files.PathLike | None, overwrite: bool, data: TrainingSet, start: StoredModel | None = None
     ) -> None:
-        self.folder = _default_folder() if output_dir is None else files.as_path(output_dir, "output_dir")
+        self.folder = (
+            distributed.on_main(_default_folder) if output_dir is None else files.as_path(output_dir, "output_dir")
+        )
         self.overwrite, self.logs = overwrite, self.folder / "logs"
         self.scratch = self.folder / ".training"
         self.checkpoint, self.marker = self.scratch / "checkpoint.pt", self.scratch / "signature"
+        self.members = self.scratch / "members"  # of an ensemble
         self.lock = FileLock(self.scratch / "lock", blocking=False)
         settings = {key: value for key, value in running_parser().get().items() if key not in CIRCUMSTANCES}
-        described = [settings, data.signature(), start and files.digest(start.folder / WEIGHTS)]
+        described = [settings, distributed.processes(), data.signature(), start and start.weights_digest]
         self.signature = hashlib.sha256(json.dumps(described, sort_keys=True, default=str).encode()).hexdigest()
 
     def check(self) -> bool:
         """Refuse a folder that holds other work. Returns whether it holds this very run, unfinished."""
-        if self.folder.resolve() == files.SHIPPED or files.SHIPPED / "models" in self.folder.resolve().parents:
-            raise InputError(f"{self.folder}: holds a shipped model; choose another output")
+        return distributed.on_main(self._check)
+
+    def _check(self) -> bool:
+        refuse_shipped(self.folder)
         if self.marker.exists():
             if files.read_text(self.marker) == self.signature:
                 return True
@@ -58,18 +63,24 @@ class Workspace:
         return False
 
     def claim(self) -> None:
+        distributed.on_main(self._claim)
+
+    def _claim(self) -> None:
         self.scratch.mkdir(parents=True, exist_ok=True)
         try:
             self.lock.acquire()
         except Timeout:
             raise InputError(f"{self.folder}: another process is training into it") from None
-        if not self.check():
-            for stale in (self.checkpoint, *self.logs.glob("events.out.tfevents.*")):
+        if not self._check():
+            for stale in (self.checkpoint, *self.logs.rglob("events.out.tfevents.*")):
                 stale.unlink(missing_ok=True)
+            shutil.rmtree(self.members, ignore_errors=True)
             files.write_text(self.marker, self.signature)
 
     def abandon(self) -> None:
-        if self.lock.is_locked and not self.checkpoint.exists() and not self.logs.exists():
+        if self.lock.is_locked and not any(
+            [self.checkpoint.exists(), self.logs.exists(), *self.members.glob("*/logs")]
+        ):
             self.finish()  # nothing was learned, so a corrected command should find the folder free
         self.lock.release()
 
@@ -110,12 +121,12 @@ class Checkpoints:
 
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.STARTED, self._restore)
-        engine.add_event_handler(Events.ITERATION_STARTED, self._save_if_due)
-        engine.add_event_handler(Events.COMPLETED, self._save)
+        if distributed.is_main():
+            engine.add_event_handler(Events.ITERATION_STARTED, self._save_if_due)
+            engine.add_event_handler(Events.COMPLETED, self._save)
 
     def _restore(self) -> None:
-        if self.path.exists():
-            state = read_weights(self.path)
+        if state := distributed.on_main(lambda: self.path.exists() and read_weights(self.path)):
             for name, part in self.parts.items():
                 part.load_state_dict(state[name])
             log.info("Resuming from step %d (%.0f%%).", self.schedule.step, 100 * self.schedule.progress)

@@ -1,0 +1,74 @@
+"""Calibrating a finished model on other labels, without training."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import nullcontext
+from pathlib import Path
+
+from anatomark import files, store
+from anatomark.data.dataset import Case, in_order_of, load_dataset
+from anatomark.errors import InputError, listing
+from anatomark.evaluation.observing import COVERED_COPIES, calibration_of, observe, unseen_by
+from anatomark.prediction.predictor import Predictor, Sample
+from anatomark.prediction.result import assessment_of
+
+log = logging.getLogger(__name__)
+
+
+def observe_unseen(
+    predictors: Sequence[Predictor], cases: list[Case], everyone: list[Case], covered: int = 0
+) -> list[Sample]:
+    """Predict each case with the first model that was not trained on its subject. Leaves out what it rejects."""
+    samples: list[Sample] = []
+    for predictor in predictors:
+        unseen = dict.fromkeys(unseen_by(predictor.stored, cases, everyone))
+        cases = [case for case in cases if case not in unseen]
+        seen = observe(predictor, list(unseen), -(-covered // len(predictors)))
+        rejected = {
+            s["case"] for s in seen if not s["segments"] and assessment_of(s, predictor.stored).verdict == "reject"
+        }
+        if rejected:
+            log.warning("Left out, because the model rejects them:%s", listing(sorted(str(c.image) for c in rejected)))
+        samples += [sample for sample in seen if sample["case"] not in rejected]
+    if cases:
+        log.warning("Left out %d image(s) of subjects that were trained on.", len(cases))
+    return samples
+
+
+def recalibrate(
+    predictor: Predictor,
+    dataset_dir: files.PathLike | None,
+    output_dir: files.PathLike | None,
+    split: str | None = None,
+    fold_predictors: Sequence[Predictor] = (),
+    name: object = None,
+    overwrite: bool = False,
+) -> Path:
+    """Write a copy of the model whose regions are calibrated on this dataset; by default on all but its test images."""
+    model, source, out = (
+        predictor.stored,
+        files.as_path(dataset_dir, "dataset_dir"),
+        files.as_path(output_dir, "output_dir"),
+    )
+    store.refuse_shipped(out)
+    files.refuse_existing([out] if out.is_file() or any(out.glob("*")) else [], overwrite)
+    for other in (fold.stored for fold in fold_predictors):
+        if not other.has_landmarks_of(model.anatomy):
+            raise InputError(f"{other.folder}: does not have the landmarks of {model.folder}")
+    dataset = load_dataset(source)
+    splits = [split] if split else [key for key in dataset.splits if not key.startswith("test")]
+    if not splits:
+        raise InputError(f"{source}: has only test images; to calibrate on those all the same, pass --split")
+    cases = in_order_of(model.anatomy, dataset, [case for key in splits for case in dataset.select(key)])
+    samples = observe_unseen(fold_predictors or [predictor], cases, dataset.select("all"), COVERED_COPIES)
+    if not samples:
+        raise InputError(f"{source}: has no image that the model accepts and was not trained on")
+    calibration = calibration_of(samples, dataset.name if name is None else str(name), bool(fold_predictors))
+    # A model that is calibrated where it lies must stay a model throughout.
+    with nullcontext() if out.resolve() == model.folder.resolve() else store.replacing(out, model.metadata):
+        for kept in (store.WEIGHTS, store.ANATOMY, store.SEEN, store.CARD, store.TRAINING, store.DATA_LICENSE):
+            if (model.folder / kept).exists():
+                files.copy(model.folder / kept, out / kept)
+        calibration.save(out / store.CALIBRATION, out / store.WEIGHTS)
+    log.info("The calibrated model is in %s.", out)
+    return out

@@ -1,0 +1,46 @@
+"""A field's messages by real matrix products alone, for runtimes with no complex FFT or scattered sum."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from anatomark.prior.field import PairwiseField
+from anatomark.prior.messages import spectra_of
+
+Complex = tuple[Tensor, Tensor]
+
+
+def _parts(values: Tensor) -> Complex:
+    return values.real.contiguous(), values.imag.contiguous()
+
+
+def _along(values: Complex, matrix: Complex, axis: int) -> Complex:
+    (a, b), (c, d) = (part.transpose(axis, -1) for part in values), matrix
+    return (a @ c - b @ d).transpose(axis, -1), (a @ d + b @ c).transpose(axis, -1)
+
+
+class PortableMessages:
+    """Stands in for `log_messages`. Each matrix is torch's own transform of the identity."""
+
+    @torch.no_grad()
+    def __init__(self, field: PairwiseField, num_landmarks: int) -> None:
+        width, *others = field.size
+        self.senders, self.spectra = field.pairs[:, 1].clone(), _parts(spectra_of(field.conditionals()))
+        self.into = F.one_hot(field.pairs[:, 0], num_landmarks).T.float().contiguous()
+        first = next(iter(floors := field.floors()))
+        self.floor = torch.cat(list(floors)) if isinstance(first, Tensor) else first  # type: ignore[arg-type]
+        self.first = _parts(torch.fft.rfft(torch.eye(width), 2 * width))
+        self.there = [_parts(torch.fft.fft(torch.eye(n), 2 * n)) for n in others]
+        self.back = [_parts(torch.fft.ifft(torch.eye(2 * n))[:, n:]) for n in others]
+        self.last = [torch.fft.irfft(unit * torch.eye(width + 1))[:, width:].contiguous() for unit in (1 + 0j, 1j)]
+
+    def __call__(self, maps: Tensor) -> Tensor:
+        values = maps @ self.first[0], maps @ self.first[1]
+        for axis, matrix in enumerate(self.there, 2):
+            values = _along(values, matrix, -axis)
+        (a, b), (c, d) = (part.index_select(1, self.senders) for part in values), self.spectra
+        values = a * c - b * d, a * d + b * c
+        for axis, matrix in enumerate(self.back, 2):
+            values = _along(values, matrix, -axis)
+        messages = values[0] @ self.last[0] + values[1] @ self.last[1]
+        return (self.into @ (messages.clamp_min(0) + self.floor).log().flatten(2)).reshape(maps.shape)

@@ -1,0 +1,47 @@
+"""Training in several processes, with DistributedDataParallel."""
+
+from typing import Any
+
+import torch.distributed as dist
+from ignite.engine import Engine, Events
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from anatomark.networks import Localizer
+from anatomark.training.step import ViewInferer
+
+
+class _Pass(nn.Module):
+    """A training pass is not the localizer's own `forward`, and only a `forward` is synchronised."""
+
+    def __init__(self, network: Localizer) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, views: Tensor) -> Any:
+        return ViewInferer()(views, self.network)
+
+
+class ParallelViewInferer(ViewInferer):
+    """Also a handler: it wraps the network once the other handlers have loaded, frozen and fitted it."""
+
+    def __init__(self, network: Localizer, validator: Engine) -> None:
+        self.network, self.validator = network, validator
+
+    def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(Events.STARTED, self._wrap)
+        self.validator.add_event_handler(Events.STARTED, self.equalise)
+        engine.add_event_handler(Events.TERMINATE, self.equalise)
+
+    def _wrap(self) -> None:
+        self.equalise()
+        self.parallel = DistributedDataParallel(_Pass(self.network), broadcast_buffers=False)
+
+    def equalise(self) -> None:
+        """Gradients keep the parameters equal. The prior and the batch statistics are the first process's."""
+        for buffer in self.network.buffers():
+            dist.broadcast(whole := buffer.contiguous(), 0)
+            buffer.copy_(whole)
+
+    def __call__(self, inputs: Tensor, network: Localizer) -> Any:  # type: ignore[override]
+        return self.parallel(inputs)

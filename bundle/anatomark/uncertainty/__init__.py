@@ -1,0 +1,1 @@
+"""How far points can be trusted: uncertainty measures, calibrated regions, and the verdict on an image."""

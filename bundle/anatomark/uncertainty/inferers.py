@@ -1,0 +1,119 @@
+"""The uncertainty measures, as inferers: the default, and those of Drevicky and Kodym (2020), section 2.4."""
+
+from typing import Any
+
+from monai.inferers import Inferer
+from torch import Tensor
+
+from anatomark import geometry
+from anatomark.errors import InputError, check_number
+from anatomark.networks import Ensemble, Network
+from anatomark.networks.findings import Findings, moved
+from anatomark.networks.localizer import dropout_layers
+from anatomark.store import StoredModel
+from anatomark.uncertainty.calibration import radius
+from anatomark.uncertainty.orientation import Shown, orient
+
+
+def spread(samples: Tensor) -> Tensor:
+    """Equation 2: the mean distance of samples (T, N, D) from their mean."""
+    return (samples - samples.mean(0)).norm(dim=-1).mean(0)
+
+
+class LocateInferer(Inferer):
+    """Runs the network on one image, and returns its findings on the CPU. The measure is the region's radius.
+
+    Given the stored `model`, it also solves mirrored and negative images.
+    """
+
+    name = "region"
+    rising = True  # with doubt
+    in_pixels = True
+    samples = 0
+
+    def __init__(self, model: StoredModel | None = None) -> None:
+        self.model = model
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Whatever changes a result, beside the model."""
+        return {} if self.name == LocateInferer.name else {"measure": self.name, "samples": self.samples}
+
+    def check(self, network: Network) -> None:
+        """Refuse a network that this measure cannot be taken of."""
+
+    def uncertainty(self, found: Findings, regions: Tensor) -> Tensor:
+        """One number for each landmark."""
+        return radius(regions)
+
+    def __call__(self, inputs: Tensor, network: Network) -> dict[str, Any]:  # type: ignore[override]
+        shown = Shown(inputs) if self.model is None else orient(inputs, network, self.model)
+        found = network.locate(shown.images, shown.glance, self.samples)
+        if shown.mirrored:
+            found = moved(found, geometry.mirroring(geometry.size_of(inputs)).to(inputs))
+        turns = {"mirrored": shown.mirrored, "inverted": shown.inverted}
+        return {**{name: values[0].cpu() for name, values in found.items()}, **turns, "measure": self}
+
+
+class ActivationInferer(LocateInferer):
+    """The maximum heatmap activation, which measures certainty."""
+
+    name, rising, in_pixels = "activation", False, False
+
+    def uncertainty(self, found: Findings, regions: Tensor) -> Tensor:
+        return found["activation"]
+
+
+class EnsembleInferer(LocateInferer):
+    """The spread of an ensemble's members."""
+
+    name = "ensemble"
+
+    def check(self, network: Network) -> None:
+        if not isinstance(network, Ensemble):
+            raise InputError("the measure ensemble needs a model that was trained with --members")
+
+    def uncertainty(self, found: Findings, regions: Tensor) -> Tensor:
+        return spread(found["samples"])
+
+
+class DropoutInferer(EnsembleInferer):
+    """The spread of `samples` passes with dropout, run as one batch."""
+
+    name = "dropout"
+
+    def __init__(self, model: StoredModel | None = None, samples: int = 15) -> None:
+        super().__init__(model)
+        check_number("samples", samples, 2, 1000, whole=True)
+        self.samples = samples
+
+    def check(self, network: Network) -> None:
+        if not dropout_layers(network):
+            raise InputError(f"the measure {self.name} needs a model that was trained with dropout (--recipe dropout)")
+
+
+class CombinedInferer(DropoutInferer):
+    """The weighted mean of lacking activation and of spread that the paper's conclusion proposes.
+
+    The spread is an ensemble's, which the paper prefers, or else dropout's. Both terms run from 0 to 1:
+    an activation a counts as 1 / (1 + a), and a spread s, in the view's longest sides, as s / (s + `half`).
+    """
+
+    name, in_pixels = "combined", False
+
+    def __init__(self, model: StoredModel, samples: int = 15, weight: float = 0.5, half: float = 0.03) -> None:
+        super().__init__(model, samples)
+        check_number("weight", weight, 0, 1)
+        self.samples, self.weight, self.half = 0 if model.is_ensemble else samples, weight, half
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return super().settings | {"weight": self.weight, "half": self.half}
+
+    def check(self, network: Network) -> None:
+        if self.samples and not dropout_layers(network):
+            raise InputError("the measure combined needs a model that was trained with --members or --recipe dropout")
+
+    def uncertainty(self, found: Findings, regions: Tensor) -> Tensor:
+        apart = spread(found["samples"] @ found["frame"].inverse().mT)
+        return self.weight / (1 + found["activation"].relu()) + (1 - self.weight) * apart / (apart + self.half)

@@ -1,0 +1,113 @@
+"""A status for each landmark and a verdict for the image, with their reasons in plain words."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor
+
+from anatomark import geometry
+from anatomark.uncertainty.calibration import LEVEL, Calibration, radius, squared_distance
+
+# An image's mean focus, as a share of that of the model's held-out images.
+RECOGNISED, USUAL = 0.45, 0.8
+LEAST_FOCUS = 0.25  # a model that is vague on every image must not find every image usual
+# Bounds on the radius above which a 95% region is wide, in shares of the view's longest side.
+NEVER_WIDE, ALWAYS_WIDE = 0.01, 0.04
+CONFLICT = 6.0  # log probability
+MANY = 0.25  # of the landmarks
+
+VERDICTS = ("accept", "review", "reject")
+WHY = {
+    "outside": "beyond the edge of the image",
+    "unknown": "not recognised in this image",
+    "hidden": "covered, and placed from the other landmarks",
+    "conflict": "not where the other landmarks expect it",
+    "overruled": "the image suggests another place, which the anatomy rules out",
+    "vague": "the image hardly shows where it is",
+    "wide": "its region is unusually wide",
+}
+TURNS = {
+    "mirrored": "The image faces the other way, so it was solved mirrored. Positions are in its own pixels.",
+    "inverted": "The image is a negative, so it was solved with its grey values inverted.",
+}
+
+
+def relative_focus(focus: Tensor, calibration: Calibration) -> Tensor:
+    return focus.mean() / max(calibration.usual_focus, LEAST_FOCUS)
+
+
+@dataclass
+class Assessment:
+    """Of one image. Each list but `reasons` has an entry for each landmark."""
+
+    regions: Tensor  # (N, D, D), in the input's pixels
+    coverage: list[float | None]
+    uncertainty: Tensor  # by the measure that was asked for
+    status: list[str]
+    why: list[str | None]
+    verdict: str
+    reasons: list[str]
+    doubt: float  # minus the logarithm of the share of the heatmaps that lies at the points
+
+
+def _faults(found: dict[str, Any], size: list[int], calibration: Calibration, rejected: bool) -> list[str | None]:
+    """Each landmark's first key of `WHY` that applies. None of them depends on the coverage asked for."""
+    regions, to_view = calibration.regions(found, LEVEL), found["frame"].inverse()
+    limit = min(max(calibration.wide_radius or ALWAYS_WIDE, NEVER_WIDE), ALWAYS_WIDE)
+    width = radius(to_view @ regions @ to_view.mT) / limit
+    tests = {
+        "outside": ~geometry.inside(found["points"], size),
+        "unknown": [rejected] * len(width),
+        "hidden": found["hidden"],
+        "conflict": found["conflict"] > CONFLICT,
+        "overruled": squared_distance(found["without_prior"] - found["points"], regions) > 1,
+        "vague": width > 2,
+        "wide": width > 1,
+    }
+    return [
+        next((key for key, failed in zip(tests, row, strict=True) if failed), None)
+        for row in zip(*tests.values(), strict=True)
+    ]
+
+
+def _rejection(found: dict[str, Any], focus: float) -> str | None:
+    if focus < RECOGNISED:
+        return "The model does not recognise its anatomy here. This may be another body part or view, or no radiograph."
+    if (found["conflict"] > CONFLICT).float().mean() > 0.5:
+        return "The points that were found do not form a possible anatomy."
+    return None
+
+
+def _concerns(names: list[str], faults: list[str | None], focus: float) -> list[str]:
+    """Reasons to review. A few wide regions are none: every image has its hardest points."""
+    concerns = ["The image is less clear to the model than those it was checked on."] if focus < USUAL else []
+    for key, why in WHY.items():
+        which = [name for name, fault in zip(names, faults, strict=True) if fault == key]
+        if len(which) > (MANY * len(names) if key == "wide" else 0):
+            concerns.append(f"Check {', '.join(which)}: {why}.")
+    return concerns
+
+
+def assess(
+    found: dict[str, Any], size: list[int], names: list[str], calibration: Calibration, level: float
+) -> Assessment:
+    """Of an inferer's findings in the pixels of an input of this size."""
+    focus = float(relative_focus(found["focus"], calibration))
+    rejection = _rejection(found, focus)
+    faults = _faults(found, size, calibration, rejection is not None)
+    concerns = [rejection] if rejection else _concerns(names, faults, focus)
+    regions = calibration.regions(found, level)
+    claims = calibration.claims(found["hidden"].tolist(), level, found["measure"].samples)
+    return Assessment(
+        regions=regions,
+        # No image that is rejected, and no point off its image, is like those of the calibration.
+        coverage=[
+            level if c and f not in ("unknown", "outside") else None for c, f in zip(claims, faults, strict=True)
+        ],
+        uncertainty=found["measure"].uncertainty(found, regions),
+        status=["ok" if f is None else f if f in ("outside", "hidden") else "uncertain" for f in faults],
+        why=[fault and WHY[fault] for fault in faults],
+        verdict="reject" if rejection else "review" if concerns else "accept",
+        reasons=concerns + [text for turn, text in TURNS.items() if found[turn] and not rejection],
+        doubt=-float(found["focus"].mean().clamp_min(1e-9).log()),
+    )

@@ -1,0 +1,211 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+import torch
+from PIL import Image
+from scipy import ndimage, stats
+from sklearn.metrics import roc_auc_score
+
+import anatomark
+from anatomark import InputError
+from anatomark.evaluation import reliability
+from anatomark.experiments.distortions import Skull
+from anatomark.networks import ClassicUNet, SmoothedHeatmaps
+from anatomark.networks.heatmaps import activation, encode, second_moments
+
+
+def field(result, key):
+    return np.array([landmark[key] for landmark in result["landmarks"]])
+
+
+def test_the_papers_network_has_its_widths_and_ten_places_of_dropout():
+    with torch.device("meta"):
+        network, dropped = ClassicUNet(2, 19, dropout=0.4), []
+        network.dropout.register_forward_hook(lambda _, given, __: dropped.append(tuple(given[0].shape[1:3])))
+        assert network(torch.zeros(1, 1, 128, 128)).shape == (1, 19, 128, 128)
+    assert dropped == [
+        (64, 128),
+        (128, 64),
+        (256, 32),
+        (512, 16),
+        (1024, 8),
+        (512, 8),
+        (512, 16),
+        (256, 32),
+        (128, 64),
+        (64, 128),
+    ]
+
+
+def test_the_smoothed_maximum_is_scipys_and_ignores_a_spike():
+    maps = encode(torch.tensor([[[30.0, 12]]]), (50, 36), 3) + 0.02 * torch.rand(1, 1, 36, 50)
+    maps[0, 0, 30, 5] = 3
+    assert SmoothedHeatmaps(3)(maps).tolist() == [[[30, 12]]]
+    expected = 2 * ndimage.gaussian_filter(maps[0, 0].numpy(), 3, mode="constant").max()  # smoothing halves a blob
+    assert activation(maps, torch.tensor([[[30.0, 12]]]), 3).item() == pytest.approx(expected, rel=0.002)
+
+
+def test_scatter_is_the_second_moment_about_the_point():
+    cells = np.stack(np.meshgrid(np.arange(90), np.arange(60)), -1)
+    density = torch.tensor(stats.multivariate_normal([60, 25], [[9, 4], [4, 5]]).pdf(cells)).float()
+    scatter = second_moments(density[None, None], torch.tensor([[[62.0, 24]]]))[0, 0]
+    np.testing.assert_allclose(scatter, np.array([[13, 2], [2, 6]]) + np.eye(2) / 12, atol=0.01)
+
+
+def test_ranking_statistics_agree_with_scipy_and_scikit_learn():
+    rng = np.random.default_rng(0)
+    doubt = rng.integers(20, size=300).astype(float)
+    errors = rng.gamma(1 + doubt / 10)
+    assert reliability.spearman(doubt, errors) == pytest.approx(stats.spearmanr(doubt, errors)[0], abs=1e-4)
+    assert reliability.auroc(doubt, errors > 4) == pytest.approx(roc_auc_score(errors > 4, doubt), abs=1e-4)
+    assert reliability.auroc(doubt, errors > 99) is None
+    assert reliability.referral_curve(np.arange(20), np.arange(20.0))[:3] == [9.5, 9, 8.5]
+
+
+@pytest.fixture(scope="module")
+def image(phantoms):
+    return np.array(Image.open(phantoms / "images/023.png"))
+
+
+def test_noise_and_a_blank_are_rejected_with_points_and_no_measurements(calibrated, image):
+    predictor = anatomark.load(calibrated)
+    assert (predictor(image)["verdict"], len(predictor(image, 0.6)["measurements"])) == ("accept", 3)
+    for wrong in (np.random.default_rng(0).random((400, 300)), np.zeros((400, 300))):
+        result = predictor(wrong, 0.6)
+        assert (result["verdict"], result["measurements"], len(result["reasons"])) == ("reject", [], 1)
+        assert "ok" not in field(result, "status")
+        assert {region["coverage"] for region in field(result, "region")} == {None}
+
+
+def test_a_mirror_image_is_solved_only_where_the_anatomy_allows_it(calibrated, image):
+    strict = anatomark.load(calibrated)
+    refused = strict(image[:, ::-1])
+    assert not refused["mirrored"]
+    assert refused["verdict"] != "accept"
+    Path("both.json").write_text(json.dumps(strict.stored.anatomy.content | {"mirror": True}))
+    expected, result = strict(image), anatomark.load(calibrated, anatomy="both.json")(255 - image[:, ::-1])
+    assert (result["verdict"], result["mirrored"], result["inverted"], len(result["reasons"])) == (
+        "accept",
+        True,
+        True,
+        2,
+    )
+    np.testing.assert_allclose(
+        [image.shape[1] - 1, 0] + field(result, "position") * [-1, 1], field(expected, "position"), atol=0.7
+    )
+    shapes = [np.array([region["shape"] for region in field(each, "region")]) for each in (result, expected)]
+    assert np.corrcoef(shapes[0][:, 0, 1], shapes[1][:, 0, 1])[0, 1] < -0.9
+
+
+def test_a_covered_landmark_is_named_for_review_and_in_what_rests_on_it(calibrated, image):
+    predictor, covered = anatomark.load(calibrated), image.copy()
+    clear = predictor(image, 0.6)
+    x, y = np.round(clear["landmarks"][10]["position"]).astype(int)
+    covered[max(0, y - 22) : y + 22, x - 22 : x + 22] = 128
+    result = predictor(covered, 0.6)
+    assert (result["verdict"], result["landmarks"][10]["status"]) == ("review", "hidden")
+    assert "index tip" in " ".join(result["reasons"])
+    assert result["landmarks"][10]["uncertainty"] > 1.5 * clear["landmarks"][10]["uncertainty"]
+    assert result["measurements"][2]["rests_on"] == ["index tip"]
+
+
+@pytest.fixture(scope="module")
+def ensemble(phantoms, model, tmp_path_factory):
+    out = tmp_path_factory.mktemp("ensemble") / "three"
+    return anatomark.train(
+        phantoms, out, from_model=model, epochs=1, recipe=["gentle", "dropout", "no-prior"], members=3
+    )
+
+
+def equation_two(samples):
+    return np.linalg.norm(samples - samples.mean(1, keepdims=True), axis=-1).mean(1)
+
+
+def test_an_ensemble_gives_its_members_mean_and_their_mean_distance(ensemble, image):
+    predictor = anatomark.load(ensemble, measure="ensemble")
+    result = predictor(image)
+    samples = field(result, "samples")
+    assert samples.shape == (26, 3, 2)
+    np.testing.assert_allclose(field(result, "position"), samples.mean(1), atol=0.02)
+    np.testing.assert_allclose(field(result, "uncertainty"), equation_two(samples), atol=0.02)
+    assert field(result, "uncertainty").min() > 0
+    assert (predictor.stored.calibration.images, len(predictor.stored.seen)) == (2, 18)  # one split for all
+    assert sorted(path.name for path in ensemble.iterdir()) == ["LICENSE", "configs", "docs", "logs", "models"]
+
+
+def test_the_combination_weighs_activation_against_spread(ensemble, image):
+    activations, spreads, combined = (
+        field(anatomark.load(ensemble, measure=name)(image), "uncertainty")
+        for name in ("activation", "ensemble", "combined")
+    )
+    assert stats.spearmanr(combined - 0.5 / (1 + activations), spreads)[0] > 0.99
+
+
+def test_dropout_is_one_batch_with_frozen_statistics_and_one_result(model, few_phantoms, image):
+    predictor = anatomark.load(
+        anatomark.train(few_phantoms, "drop", from_model=model, epochs=0, recipe=["dropout", "no-prior"]),
+        measure="dropout",
+        samples=6,
+    )
+    backbone, passes = predictor.network.backbone, []
+    backbone.register_forward_pre_hook(
+        lambda _, given: passes.append((len(given[0]), backbone.dropout.training, backbone.encoder.bn1.training))
+    )
+    result = predictor(image)
+    assert passes[-2:] == [(1, False, False), (6, True, False)]
+    np.testing.assert_allclose(field(result, "uncertainty"), equation_two(field(result, "samples")), atol=0.02)
+    assert field(result, "uncertainty").min() > 0
+    assert predictor(image) == result
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"measure": "ensemble"}, "--members"),
+        ({"measure": "dropout"}, "--recipe dropout"),
+        ({"measure": "entropy"}, "is not one of"),
+        ({"samples": 5}, "goes with"),
+        ({"coverage": 95}, "coverage must be"),
+    ],
+)
+def test_a_measure_that_a_model_lacks_is_refused_before_any_work(model, phantoms, options, message):
+    with pytest.raises(InputError, match=message):
+        anatomark.predict(phantoms / "images", model, "out", **options)
+    assert not Path("out").exists()
+
+
+def test_distortion_raises_every_measure(ensemble, phantoms):
+    rows = anatomark.experiment("elastic", phantoms, ensemble, "out", levels=4, images=2)
+    correlations = {row["measure"]: row["correlation"] for row in rows}
+    assert correlations.pop("activation") < -0.7
+    assert min(correlations.values()) > 0.7
+    assert sorted(path.name for path in Path("out").iterdir()) == [
+        "elastic-figure2-1.png",
+        "elastic-figure3.png",
+        "elastic.json",
+    ]
+
+
+def test_a_projection_turns_about_the_upright_axis_with_the_face_to_the_right(model):
+    values = np.full((10, 41, 41), -1000, np.int16)  # LPS: up, backwards, to the left
+    values[8, 10, 20] = 500  # high up, and 20 mm in front of the middle
+    volume = sitk.GetImageFromArray(values)
+    volume.SetSpacing([2, 2, 3])
+    for stored in (volume, sitk.DICOMOrient(volume, "SAR")):
+        sitk.WriteImage(stored, "ct.nii.gz")
+        skull = Skull(Path("ct.nii.gz"))
+        assert skull.spacing_mm == [2, 3]
+        for degrees in (0, -45, 45):
+            centre = ndimage.center_of_mass(skull.projected(degrees))
+            assert centre == pytest.approx((1, 20 + 10 * np.cos(np.radians(degrees))), abs=0.1)
+    values[2:6, 8:33, 14:27] = 300
+    sitk.WriteImage(sitk.GetImageFromArray(ndimage.rotate(values, 8, (1, 2), cval=-1000, order=1)), "askew.mha")
+    assert abs(Skull(Path("askew.mha")).askew) == pytest.approx(8, abs=1)
+    assert anatomark.experiment("rotation", "ct.nii.gz", model, "out", levels=3)[0]["magnitudes"] == [45, 0, 45]
+
+
+def test_a_scanner_is_no_stranger_to_itself(model, phantoms):
+    assert {row["auroc"] for row in anatomark.experiment("scanner", [phantoms] * 2, model, "out")} == {0.5}
