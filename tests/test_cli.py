@@ -27,7 +27,7 @@ def test_a_misspelled_or_shortened_option_is_refused(option, capsys):
     [
         ("predict gone.png --model ceph --out out", "gone.png: no such file"),
         ("predict . --model cpeh --out out", "cpeh: is no folder"),
-        ("predict . --model ceph --out out", "holds no PNG"),
+        ("predict . --model ceph --out out", "holds no DICOM"),
         ("train . --out out", "`anatomark import` makes one"),
         ("import gone labels.csv --out out", "gone: No such file"),
         ("evaluate . --model ceph --split $print(1)", "is not a valid split"),
@@ -52,5 +52,5 @@ def test_an_unreadable_image_exits_with_1(few_phantoms, capsys):
 
 def test_the_demo_runs_the_whole_job():
     assert main(["demo", "--minutes", "0.02"]) == 0
-    assert len(list(Path("runs/demo/results").glob("*.overlay.jpg"))) == 12
-    assert json.loads(Path("runs/demo/report/evaluation.json").read_text())["overall"]["points"] == 12 * 26
+    assert len(list(Path("runs/demo/results").glob("*.overlay.jpg"))) == 15
+    assert json.loads(Path("runs/demo/report/evaluation.json").read_text())["overall"]["points"] == 15 * 26

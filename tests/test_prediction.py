@@ -1,3 +1,4 @@
+import hashlib
 import json
 import shutil
 from pathlib import Path
@@ -24,16 +25,25 @@ def case(phantoms):
 
 def test_a_result_has_the_documented_fields_and_no_others(predictor, case):
     result = predictor(case.image)
-    assert result | {"landmarks": None} == {
+    vary = dict.fromkeys(["verdict", "reasons", "doubt", "calibration", "landmarks", "measurements"])
+    assert result | vary == {
         "format": 1,
         "image": case.image.name,
         "size": list(Image.open(case.image).size),
         "spacing_mm": None,
         "spacing_source": None,
+        "magnification": None,
+        "pixel_aspect": None,
         "fingerprint": predictor.stored.fingerprint,
-        "landmarks": None,
+        "input_hash": hashlib.sha256(case.image.read_bytes()).hexdigest()[:12],
+        "mirrored": False,
+        "inverted": False,
+        "measure": "region",
+        **vary,
     }
-    assert {tuple(landmark) for landmark in result["landmarks"]} == {("name", "position", "status")}
+    assert {tuple(landmark) for landmark in result["landmarks"]} == {
+        ("name", "position", "status", "reason", "uncertainty", "region")
+    }
     assert np.linalg.norm(positions(result) - case.points, axis=1).mean() < 3
 
 
@@ -66,7 +76,7 @@ def test_a_batch_keeps_sub_folders_and_finishes_past_unreadable_images(model, pr
     Path("in/notes.txt").touch()
     with pytest.raises(IncompleteBatch, match=r"broken\.png: .*truncated"):
         anatomark.predict("in", model, "out", spacing=0.6)
-    assert sorted(path.name for path in Path("out").rglob("*.*")) == ["good.png.json", "good.png.overlay.jpg"]
+    assert sorted(path.name for path in Path("out/sub").iterdir()) == ["good.png.json", "good.png.overlay.jpg"]
     assert json.loads(Path("out/sub/good.png.json").read_text()) == predictor(case.image, 0.6) | {
         "image": "sub/good.png"
     }

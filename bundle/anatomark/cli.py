@@ -27,10 +27,18 @@ SHARED: dict[str, dict[str, Any]] = {
     "--minutes": {"type": float, "metavar": "N", "help": "train for this long (default: 10)"},
     "--epochs": {"type": int, "metavar": "N", "help": "train for this many passes over the images"},
     "--recipe": {"action": "append", "metavar": "NAME", "help": "a recipe or a JSON overlay; may be repeated"},
+    "--coverage": {"type": float, "metavar": "LEVEL", "help": "of the regions, from 0.5 to 0.999 (default: 0.95)"},
+    "--measure": {
+        "metavar": "NAME",
+        "help": "of uncertainty: region (default), activation, ensemble, dropout or combined",
+    },
+    "--samples": {"type": int, "metavar": "T", "help": "of Monte Carlo dropout (default: 15)"},
     "--seed": {"type": int, "metavar": "N", "help": "of everything random (default: 0)"},
     "--device": {"help": "cpu, cuda or cuda:N (default: cuda where there is one)"},
     "--overwrite": {"action": "store_true", "help": "replace earlier output"},
 }
+TRAINING = "--minutes", "--epochs", "--recipe", "--device"
+MEASURING = "--coverage", "--measure", "--samples"
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -47,7 +55,7 @@ def build_parser() -> argparse.ArgumentParser:
         made = verbs.add_parser(
             name, help=summary, description=summary, allow_abbrev=False, argument_default=argparse.SUPPRESS
         )
-        for option in (*shared, "--overwrite"):
+        for option in shared if name == "serve" else (*shared, "--overwrite"):
             made.add_argument(option, **SHARED[option])
         return made.add_argument
 
@@ -57,27 +65,72 @@ def build_parser() -> argparse.ArgumentParser:
 
     add = verb("phantom", "write a dataset of synthetic hands", "--seed")
     add("out", metavar="OUT")
-    add("--count", type=int, metavar="N", help="images (default: 60)")
+    add("--count", type=int, metavar="N", help="images (default: 75)")
 
     add = verb("import", "make a checked dataset from images and labels", "--spacing")
     add("images", metavar="IMAGES", help="a folder")
-    add("labels", metavar="LABELS", nargs="+", help="CSV tables, or the ISBI challenge's label folders")
+    add("labels", metavar="LABELS", nargs="+", help="CSV, COCO, CVAT or corrections; LabelMe, Slicer or result folders")
     add("--out", required=True, metavar="DATASET")
     add("--anatomy", metavar="NAME", help="cephalometric, hand, phantom or a file (default: the names in the labels)")
     add("--average", action="store_true", help="take the mean where several label files label one image")
+    add(
+        "--mask-faulty",
+        action="store_true",
+        help="leave out repeated, unknown or misplaced labels, in place of refusing",
+    )
 
-    add = verb("train", "train a model, or resume a run", "--minutes", "--epochs", "--recipe", "--seed", "--device")
+    add = verb("train", "train a model, or resume a run", *TRAINING, "--seed")
     add("dataset", metavar="DATASET")
     add("--out", required=True, metavar="MODEL")
     add("--from", dest="from_model", metavar="MODEL", help="start from this model's weights")
     add("--encoder", metavar="SOURCE", help="ResNet-18 weights: a folder, OWNER/NAME@REVISION on the hub, or none")
-    add("--validation", type=float, metavar="SHARE", help="of the images to hold out (default: 0.1)")
+    add("--validation", type=float, metavar="SHARE", help="of the images to hold out (default: 0.1, or 19 subjects)")
+    add("--members", type=int, metavar="N", help="train an ensemble; --minutes and --epochs are for each member")
 
-    add = verb("predict", "find the landmarks of images", "--model", "--spacing", "--device")
+    add = verb(
+        "calibrate",
+        "calibrate a model's regions on other labels, without training",
+        "--model",
+        *MEASURING[1:],
+        "--device",
+    )
+    add("dataset", metavar="DATASET")
+    add("--out", required=True, metavar="MODEL", help="for the calibrated copy")
+    add("--split", metavar="NAME", help="default: all but the test images")
+    add("--name", help="of the labelled set, which results cite (default: the dataset's folder)")
+    add(
+        "--fold-models",
+        nargs="+",
+        metavar="MODEL",
+        help="models trained alike that predict the images they have not seen",
+    )
+
+    add = verb("predict", "find the landmarks of images", "--model", "--spacing", *MEASURING, "--device")
     add("inputs", metavar="INPUT", nargs="+", help="files or folders")
-    add("--out", required=True, metavar="DIR")
+    add("--out", required=True, metavar="DIR", help="the same command goes on with a batch that is unfinished there")
+    add(
+        "--ruler",
+        type=float,
+        nargs=5,
+        metavar=("X1", "Y1", "X2", "Y2", "MM"),
+        help="one image's spacing, from two points",
+    )
+    add("--spacings", metavar="CSV", help="each image's own spacing, or its ruler")
+    add(
+        "--format",
+        dest="formats",
+        action="append",
+        choices=["slicer", "labelme", "coco"],
+        help="also write this; may be repeated",
+    )
+    add("--anatomy", metavar="FILE", help="with the model's landmarks, and measurements of your own")
 
-    add = verb("evaluate", "measure errors against labels", "--minutes", "--epochs", "--recipe", "--seed", "--device")
+    add = verb("measure", "take the measurements of labels or of a reviewer's corrections", "--spacing")
+    add("labels", metavar="LABELS", nargs="+", help="corrections, label files or folders, or a dataset")
+    add("--out", required=True, metavar="CSV")
+    add("--anatomy", metavar="NAME", help="cephalometric or a file (default: the labels' own)")
+
+    add = verb("evaluate", "measure errors against labels", *TRAINING, *MEASURING, "--seed")
     add("dataset", metavar="DATASET")
     add("--model", help=SHARED["--model"]["help"])
     add("--out", metavar="DIR", help="default: a new folder in runs")
@@ -91,6 +144,35 @@ def build_parser() -> argparse.ArgumentParser:
     add("image", metavar="IMAGE")
     add("--out", required=True, metavar="DIR")
     add("--landmark", action="append", metavar="NAME", help="may be repeated (default: all)")
+
+    add = verb("audit", "rank the labels that are most likely wrong, and find duplicate images", *TRAINING[1:])
+    add("dataset", metavar="DATASET")
+    add("--out", metavar="DIR", help="default: a new folder in runs")
+    add("--model", action="append", help="also ask this model about the images that it never saw; may be repeated")
+    add("--minutes", type=float, metavar="N", help="also train a model this long for each fold, and ask those")
+    add("--folds", type=int, metavar="K", help="default: 2")
+    add("--top", type=int, metavar="N", help="labels to draw (default: 60)")
+
+    add = verb("experiment", "test whether uncertainty rises on unfamiliar images", "--samples", "--device")
+    add("kind", choices=["elastic", "rotation", "scanner"])
+    add("inputs", metavar="INPUT", nargs="+", help="a dataset; a CT; or a familiar dataset and another scanner's")
+    add(
+        "--model", required=True, action="append", help="may be repeated; each is run with every measure that it offers"
+    )
+    add("--out", required=True, metavar="DIR")
+    add("--levels", type=int, metavar="N", help="default: 40 distortions, or 91 angles")
+    add("--images", type=int, metavar="N", help="use only the first N of each dataset")
+
+    add = verb("export", "write a model as a bundle to share, or as an ONNX graph", "--coverage")
+    add("model", metavar="MODEL", help=SHARED["--model"]["help"])
+    add("--zip", metavar="FILE", help="holds one folder, named as FILE's stem")
+    add("--onnx", metavar="FILE")
+
+    add = verb("serve", "start a MONAI Label server", "--spacing", "--device")
+    add("--studies", required=True, metavar="DIR", help="the images; labels and trained models are kept there")
+    add("--model", help=SHARED["--model"]["help"] + " (default: ceph)")
+    add("--host", help="default: 127.0.0.1, which only this machine reaches")
+    add("--port", type=int, help="default: 8000")
     return parser
 
 
@@ -99,8 +181,10 @@ def _evaluation(options: dict[str, Any]) -> str:
     if "draws" in options and "occlusion" not in options:
         raise InputError("--draws needs --occlusion")
     if "folds" in options:
-        if "out" not in options or options.keys() & {"model", "split"}:
-            raise InputError("--folds trains a model for each fold: it needs --out, and takes no --model or --split")
+        if "out" not in options or options.keys() & {"model", "split", "coverage", "measure", "samples"}:
+            raise InputError(
+                "--folds trains its own models: it needs --out, and takes no --model, --split, --coverage or --measure"
+            )
         return "cross_validate"
     if "model" not in options or options.keys() & {"minutes", "epochs", "recipe", "from_model"}:
         raise InputError("evaluate needs --model or --folds; --minutes, --epochs, --recipe and --from go with --folds")
@@ -114,7 +198,7 @@ def _function(verb: str, options: dict[str, Any]) -> Callable[..., object]:
             from anatomark.demo import demo
 
             return demo
-        names = {"phantom": "make_phantoms", "import": "import_labels"}
+        names = {"phantom": "make_phantoms", "import": "import_labels", "measure": "measure_labels"}
         return getattr(anatomark, _evaluation(options) if verb == "evaluate" else names.get(verb, verb))
     finally:
         gc.freeze()
@@ -141,6 +225,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"anatomark: {cause}", file=sys.stderr)
         return 1 if isinstance(error, IncompleteBatch) else 2
     except KeyboardInterrupt:
-        print("anatomark: interrupted" + "; repeat the command to resume" * (verb == "train"), file=sys.stderr)
+        print(
+            "anatomark: interrupted" + "; repeat the command to resume" * (verb in ("train", "predict")),
+            file=sys.stderr,
+        )
         return 130
     return 0

@@ -22,5 +22,5 @@ def demo(out: files.PathLike | None = None, minutes: float = 1.0, overwrite: boo
     predict([case.image for case in test], model, results, spacing=SPACING_MM, overwrite=overwrite)
     log.info("4/4 Measuring its errors.")
     evaluate(data, model, report, overwrite=overwrite)
-    log.info("Look at the pictures in %s and %s.", results, report)
+    log.info("Open %s, and look at the plots in %s.", results / "report.html", report)
     return folder

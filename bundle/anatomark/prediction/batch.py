@@ -1,4 +1,4 @@
-"""A batch of files: which images it holds, where their results go, and writing them."""
+"""A batch of files: what is left to do, and saving each result as the evaluator makes it."""
 
 import logging
 from collections.abc import Sequence
@@ -8,18 +8,26 @@ from pathlib import Path
 from ignite.engine import Engine, Events
 from tqdm import tqdm
 
-from anatomark import files
-from anatomark.data.images import OVERLAY_SUFFIX, as_spacing, find_images
+from anatomark import distributed, files
 from anatomark.errors import IncompleteBatch, InputError
+from anatomark.prediction.exports import check_formats
+from anatomark.prediction.folder import ResultsFolder
+from anatomark.prediction.inputs import given_spacings, name_images
 from anatomark.prediction.overlay import draw_overlay
-from anatomark.prediction.predictor import Sample, as_result
-from anatomark.store import StoredModel
+from anatomark.prediction.predictor import Sample, finished_sample
+from anatomark.prediction.result import as_result, fingerprint_of
+from anatomark.review.pictures import encode_pictures, preview_side
+from anatomark.store import StoredModel, image_mark
+from anatomark.uncertainty.inferers import LocateInferer
 
 log = logging.getLogger(__name__)
 
 
 class Batch:
-    """Lists the inputs and checks their outputs before any work; as a handler, writes each result."""
+    """Lists the inputs and checks their outputs before any work; as a handler, writes each result.
+
+    A result that the same model and settings made of the same image is kept, so a batch goes on where it stopped.
+    """
 
     def __init__(
         self,
@@ -28,36 +36,32 @@ class Batch:
         model: StoredModel,
         spacing: float | Sequence[float] | None = None,
         overwrite: bool = False,
+        inferer: LocateInferer | None = None,
+        ruler: Sequence[float] | None = None,
+        spacings: files.PathLike | None = None,
+        formats: Sequence[str] | str = (),
     ) -> None:
-        self.model, self.written, self.strays = model, list[Path](), 0
-        self.folder = files.as_path(output_dir or files.free_folder(Path("runs/results")), "output_dir")
-        self.inputs = [
-            files.as_path(p, "an input") for p in (inputs if isinstance(inputs, list | tuple) else [inputs]) if p
+        self.model, self.inferer = model, inferer or LocateInferer()
+        path = files.as_path(output_dir or files.free_folder(Path("runs/results")), "output_dir")
+        sources = inputs if isinstance(inputs, list | tuple) else [inputs]
+        self.names, self.strays = name_images([files.as_path(each, "an input") for each in sources if each], path)
+        self.folder = ResultsFolder(path, list(self.names.values()), check_formats(formats), overwrite)
+        given = given_spacings(list(self.names), spacing, ruler, spacings)
+        items = [
+            {"image": image, "name": name, "keep_pixels": True, **given[image]} for image, name in self.names.items()
         ]
-        named = self._name_images()
-        files.refuse_existing((path for name, _ in named for path in self._outputs(name)), overwrite)
-        spacing_mm = as_spacing(spacing)
-        self.items: list[Sample] = [{"image": path, "name": name, "spacing_mm": spacing_mm} for name, path in named]
+        self.kept = set() if overwrite else {item["name"] for item in items if self._is_done(item)}
+        self.folder.refuse_existing([name for name in self.names.values() if name not in self.kept])
+        self.done = {name for name in self.kept if self.folder.pictures(name).exists()}
+        self.items: list[Sample] = distributed.share([item for item in items if item["name"] not in self.done])
 
-    def _name_images(self) -> list[tuple[str, Path]]:
-        named: dict[str, tuple[str, Path]] = {}
-        for source in self.inputs:
-            if not source.exists():
-                raise InputError(f"{source}: no such file or folder")
-            found, strays = find_images(source) if source.is_dir() else ([source], 0)
-            if not found:
-                raise InputError(f"{source}: holds no PNG, JPEG, BMP or TIFF images")
-            self.strays += strays
-            for path in found:
-                name = path.relative_to(source).as_posix() if source.is_dir() else path.name
-                # Letter case does not tell two files apart on macOS and Windows.
-                _, other = named.setdefault(name.casefold(), (name, path))
-                if other.resolve() != path.resolve():
-                    raise InputError(f"{other} and {path} would both be written to {self._outputs(name)[0]}")
-        return list(named.values())
-
-    def _outputs(self, name: str) -> tuple[Path, Path]:
-        return self.folder / f"{name}.json", self.folder / f"{name}{OVERLAY_SUFFIX}"
+    def _is_done(self, item: Sample) -> bool:
+        try:
+            found = files.read_json(self.folder.result(item["name"]))
+            made = fingerprint_of(self.model, self.inferer, item), image_mark(item["image"])
+            return (found["fingerprint"], found["input_hash"]) == made
+        except (InputError, OSError, LookupError, TypeError):
+            return False
 
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(Events.STARTED, self._start)
@@ -65,37 +69,46 @@ class Batch:
         engine.add_event_handler(Events.COMPLETED, self._wait)
 
     def _start(self) -> None:
-        if not self.inputs:
+        if not self.names:
             raise InputError("pass --dataset_dir, an image or a folder of images")
-        self.folder.mkdir(parents=True, exist_ok=True)
-        # Each picture is drawn while the next image is read: neither can use more than one core.
+        distributed.gathered([])  # every process has seen what is there before any writes
+        self.folder.path.mkdir(parents=True, exist_ok=True)
+        # Each image's files are made while the next is read: neither can use more than one core.
         self.writer = ThreadPoolExecutor(1)
         self.pending: Future[None] | None = None
         self.bar = tqdm(total=len(self.items), desc="predicting", unit=" images", disable=None, leave=False)
 
     def _write(self, engine: Engine) -> None:
-        sample: Sample = {**engine.state.output, **engine.state.batch}  # type: ignore[dict-item]
         self._wait()
-        self.pending = self.writer.submit(self._save, sample)
+        self.pending = self.writer.submit(self._save, finished_sample(engine))
 
     def _wait(self) -> None:
         if self.pending is not None:
             self.pending.result()
 
     def _save(self, sample: Sample) -> None:
-        result = as_result(sample, self.model)
-        result_path, overlay_path = self._outputs(sample["name"])
-        with files.atomic(overlay_path) as partial:
-            draw_overlay(sample["image"], sample["to_input"], result["landmarks"]).save(partial, "JPEG", quality=90)
-        files.write_json(result_path, result)
-        self.written.append(result_path)
+        name = sample["name"]
+        files.write_text(self.folder.pictures(name), encode_pictures(sample, preview_side(len(self.names))))
+        if name not in self.kept:
+            result = as_result(sample, self.model)
+            with files.atomic(self.folder.overlay(name)) as partial:
+                draw_overlay(sample["image"], sample["to_input"], result).save(partial, "JPEG", quality=90)
+            files.write_json(self.folder.result(name), result)  # last, as it marks the image as done
+        self.done.add(name)
         self.bar.update()
 
     def finish(self, failures: list[str]) -> list[Path]:
         self.bar.close()
         self.writer.shutdown()
+        done, failures = set(distributed.gathered(list(self.done))), distributed.gathered(failures)
+        images = {image: name for image, name in self.names.items() if name in done}
+        kept = f", and kept {len(self.kept)} that were there" if self.kept else ""
         strays = f"; passed over {self.strays} other file(s)" if self.strays else ""
-        log.info("Wrote the landmarks and a picture of %d image(s) to %s%s.", len(self.written), self.folder, strays)
+        log.info("Wrote the results of %d image(s) to %s%s%s.", len(done - self.kept), self.folder.path, kept, strays)
+        if images:
+            distributed.on_main(lambda: self.folder.sum_up(images, self.model.anatomy, failures))
+        if shortfall := self.model.calibration.shortfall(self.model.coverage, self.inferer.samples):
+            log.warning("%s, so the regions claim no coverage.", shortfall)
         if failures:
             raise IncompleteBatch(failures)
-        return self.written
+        return [self.folder.result(name) for name in images.values()]

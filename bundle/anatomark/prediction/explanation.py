@@ -12,7 +12,9 @@ from torch import Tensor
 from anatomark import files
 from anatomark.api import load
 from anatomark.errors import InputError
+from anatomark.networks import first_member
 from anatomark.prior.field import PairwiseField
+from anatomark.uncertainty.orientation import orient
 
 log = logging.getLogger(__name__)
 ENERGY_RANGE = 20  # how far below its maximum an energy is still drawn
@@ -68,7 +70,8 @@ def explain(
 ) -> list[Path]:
     """Draw the energies and the conditional priors of these landmarks (by default all) on one image."""
     predictor = load(model, device=device)
-    anatomy, field = predictor.stored.anatomy, predictor.network.refiner
+    network = first_member(predictor.network)
+    anatomy, field = predictor.stored.anatomy, network.refiner
     if not isinstance(field, PairwiseField):
         raise InputError(f"{model}: has no GAFFA prior to draw")
     paths = {}
@@ -79,8 +82,10 @@ def explain(
     written = [path for pair in paths.values() for path in pair]
     files.refuse_existing(written, overwrite)
 
-    _, views, reading = predictor.network.look(predictor.prepare(image, spacing)["image"][None].to(predictor.device))
-    energies, points, alone = field.energies(reading), field(reading)[0].cpu(), reading.points()[0].cpu()
+    given = predictor.prepare(image, spacing)["image"][None].to(predictor.device)
+    shown = orient(given, network, predictor.stored)
+    _, views, reading = network.look(shown.images, shown.glance)
+    energies, points, alone = field.energies(reading), field(reading)[0].cpu(), reading.points[0].cpu()
     for index, pair in paths.items():
         terms = {name: values[0, index].cpu() for name, values in energies.items()}
         title = f"Energies of {anatomy.names[index]} (logarithms, below each map's maximum)"
@@ -89,7 +94,6 @@ def explain(
             prior_figure(field, index, anatomy.names),
         )
         for figure, path in zip(figures, pair, strict=True):
-            with files.atomic(path) as partial:
-                figure.savefig(partial, format="png", dpi=90)
+            files.save_figure(path, figure, dpi=90)
     log.info("Wrote %d pictures to %s.", len(written), out)
     return written

@@ -2,25 +2,30 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from monai.inferers import Inferer
+from ignite.engine import Engine
 from monai.transforms import Transform
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from anatomark import files, geometry
+from anatomark import files
 from anatomark.data.images import as_spacing
+from anatomark.data.images.header import check_ruler
 from anatomark.errors import ImageError, plain_errors
-from anatomark.networks import Localizer
+from anatomark.networks import Network
+from anatomark.networks.findings import moved
+from anatomark.prediction.result import Result, as_result
 from anatomark.store import StoredModel
+from anatomark.uncertainty.inferers import LocateInferer
 
-FORMAT = 1
 Sample = dict[str, Any]
+Source = files.PathLike | np.ndarray
+Spacing = float | Sequence[float] | None
 
 
 class Samples:
@@ -49,68 +54,57 @@ def prepare_sample(sample: Sample, device: Any, non_blocking: bool = False) -> t
     return sample["image"][None].to(device, non_blocking=non_blocking), None
 
 
-class LocateInferer(Inferer):
-    """Run the network on one image, and return what it found, on the CPU."""
-
-    def __call__(self, inputs: Tensor, network: Localizer) -> dict[str, Tensor]:  # type: ignore[override]
-        return {name: values[0].cpu() for name, values in network.locate(inputs).items()}
+def finished_sample(engine: Engine) -> Sample:
+    """The sample that an evaluator has just run, with its `pred`."""
+    return {**engine.state.output, **engine.state.batch}  # type: ignore[dict-item]
 
 
 class ToInputPixelsd(Transform):
-    """Map the points of `pred` back to the pixels of the input, and give each its status."""
+    """Map the findings in `pred` back to the pixels of the input."""
 
     def __call__(self, data: Sample) -> Sample:
-        pred = dict(data["pred"])
-        for key in ("points", "without_prior"):
-            pred[key] = geometry.apply(data["to_input"].double(), pred[key].double())
-        flags = zip(geometry.inside(pred["points"], data["size"]).tolist(), pred["hidden"].tolist(), strict=True)
-        pred["status"] = ["outside" if not inside else "hidden" if hidden else "ok" for inside, hidden in flags]
-        return {**data, "pred": pred}
+        return {**data, "pred": moved(data["pred"], data["to_input"].double())}
 
 
-def as_result(sample: Sample, model: StoredModel) -> dict[str, Any]:
-    """The result of a postprocessed sample, as its JSON file holds it."""
-    pred = sample["pred"]
-    return {
-        "format": FORMAT,
-        "image": sample["name"],
-        "size": sample["size"],
-        "spacing_mm": sample["spacing_mm"],
-        "spacing_source": sample["spacing_mm"] and "user",
-        "fingerprint": model.fingerprint,
-        "landmarks": [
-            {"name": name, "position": [round(value, 2) for value in point], "status": status}
-            for name, point, status in zip(model.anatomy.names, pred["points"].tolist(), pred["status"], strict=True)
-        ],
-    }
+@dataclass(kw_only=True)
+class Locator:
+    """The parts of a config that lead from a sample to its findings, to run without an engine."""
+
+    network: Network
+    preprocessing: Callable[[Sample], Sample]
+    inferer: LocateInferer
+    postprocessing: Callable[[Sample], Sample] = field(default_factory=ToInputPixelsd)
+    device: str | torch.device
+
+    def __post_init__(self) -> None:
+        self.inferer.check(self.network)
+
+    @torch.no_grad()
+    def run(self, sample: Sample) -> Sample:
+        """Add the `pred` of a preprocessed sample."""
+        pred = self.inferer(prepare_sample(sample, self.device)[0], self.network)
+        return self.postprocessing({**sample, "pred": pred})
 
 
-@dataclass
-class Predictor:
-    """What `anatomark.load` returns: the parts of `inference.json`, to call on one image at a time."""
+@dataclass(kw_only=True)
+class Predictor(Locator):
+    """What `anatomark.load` returns: a stored model, to call on one image at a time."""
 
     stored: StoredModel
-    network: Localizer
-    preprocessing: Callable[[Sample], Sample]
-    inferer: Inferer
-    postprocessing: Callable[[Sample], Sample]
-    device: str | torch.device
 
     @property
     def names(self) -> list[str]:
         return self.stored.anatomy.names
 
-    def prepare(self, image: files.PathLike | np.ndarray, spacing: float | Sequence[float] | None = None) -> Sample:
+    def prepare(self, image: Source, spacing: Spacing = None, ruler: Sequence[float] | None = None) -> Sample:
         path = Path(image) if isinstance(image, str | os.PathLike) else None
         with plain_errors():
             given = {"image": path or image, "name": path and path.name, "spacing_mm": as_spacing(spacing)}
-            return self.preprocessing(given)
+            return self.preprocessing(given | {"ruler": None if ruler is None else check_ruler(ruler)})
 
-    def __call__(
-        self, image: files.PathLike | np.ndarray, spacing: float | Sequence[float] | None = None
-    ) -> dict[str, Any]:
-        """The result for a file, or for an array (rows, columns[, channels]). `spacing` is in mm, one or (x, y)."""
-        sample = self.prepare(image, spacing)
-        with torch.no_grad():
-            pred = self.inferer(prepare_sample(sample, self.device)[0], self.network)
-        return as_result(self.postprocessing({**sample, "pred": pred}), self.stored)
+    def __call__(self, image: Source, spacing: Spacing = None, ruler: Sequence[float] | None = None) -> Result:
+        """The result for a file, or for an array (rows, columns[, channels]).
+
+        `spacing` is in mm, one or (x, y). `ruler` is x1, y1, x2, y2 and the mm between those points.
+        """
+        return as_result(self.run(self.prepare(image, spacing, ruler)), self.stored)

@@ -1,0 +1,1 @@
+"""Angles, distances, ratios and classes, from predicted points or from labels."""

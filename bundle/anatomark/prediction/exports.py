@@ -1,0 +1,74 @@
+"""Results in other programs' formats. Each holds only the points that can serve as labels."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from anatomark.data.anatomy import Anatomy
+from anatomark.data.images import to_world
+from anatomark.data.images.kinds import without_extension
+from anatomark.data.labels.coco import as_coco
+from anatomark.data.labels.labelme import as_labelme
+from anatomark.data.labels.results import usable_points
+from anatomark.data.labels.slicer import as_markups
+from anatomark.errors import InputError
+from anatomark.measuring import table
+from anatomark.prediction.result import Result
+
+FORMATS = ("slicer", "labelme", "coco")
+
+
+def check_formats(given: object) -> list[str]:
+    formats = [given] if isinstance(given, str) else given
+    if not isinstance(formats, list | tuple) or not set(formats) <= set(FORMATS):
+        raise InputError(f"the formats are {', '.join(FORMATS)}, not {given!r}; JSON and CSV are always written")
+    return list(formats)
+
+
+def places(folder: Path, names: list[str], formats: list[str]) -> dict[str, dict[str, Path]]:
+    """For each image, its file in each format. LabelMe looks for one that is named as the image, less its extension."""
+    stems = Counter(without_extension(name).casefold() for name in names)
+    short = {
+        name: without_extension(name) if stems[without_extension(name).casefold()] == 1 else name for name in names
+    }
+    endings = {kind: ending for kind, ending in (("slicer", ".mrk.json"), ("labelme", ".json")) if kind in formats}
+    return {name: {kind: folder / kind / f"{short[name]}{end}" for kind, end in endings.items()} for name in names}
+
+
+def for_one_image(kind: str, result: Result, image: Path, place: Path) -> Result:
+    if kind == "labelme":
+        source = image.resolve()
+        relative = (
+            os.path.relpath(source, place.parent.resolve()) if source.anchor == place.resolve().anchor else source
+        )
+        return as_labelme(usable_points(result), result["size"], Path(relative).as_posix())
+    notes = {landmark["name"]: landmark["status"] for landmark in result["landmarks"]}
+    return as_markups(usable_points(result), notes, to_world(image))
+
+
+def coco(anatomy: Anatomy, results: Iterable[Result]) -> Result:
+    def keypoints(result: Result) -> np.ndarray:
+        usable = usable_points(result)
+        rows = [(usable.get(each["name"]), each["status"]) for each in result["landmarks"]]
+        return np.array(
+            [[*point, 1 if status == "hidden" else 2] if point else [0, 0, 0] for point, status in rows], float
+        )
+
+    images = ((result["image"], result["size"], keypoints(result)) for result in results)
+    return as_coco(anatomy.name, anatomy.names, anatomy.tracing, images)
+
+
+def csv_rows(anatomy: Anatomy, results: Iterable[Result]) -> Iterator[list[object]]:
+    header = ["image", "verdict", "reasons", "spacing_x", "spacing_y", "spacing_source", "magnification"]
+    header += table.headings(anatomy, intervals=True)
+    yield [*header, *(f"{name}{end}" for name in anatomy.names for end in ("_x", "_y", " (status)"))]
+    for result in results:
+        row = [result["image"], result["verdict"], " ".join(result["reasons"]), *(result["spacing_mm"] or [None] * 2)]
+        row += [result["spacing_source"], result["magnification"], *table.cells(anatomy, result["measurements"], True)]
+        usable = usable_points(result)
+        yield row + [
+            cell for each in result["landmarks"] for cell in (*usable.get(each["name"], [None] * 2), each["status"])
+        ]

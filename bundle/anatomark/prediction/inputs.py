@@ -1,0 +1,56 @@
+"""Which images a batch holds, what each is called in the output, and the spacing that the user gives it."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from anatomark import files
+from anatomark.data.images import as_spacing, find_images
+from anatomark.data.images.header import check_ruler
+from anatomark.data.images.kinds import NAMED
+from anatomark.data.labels.table import read_spacings
+from anatomark.data.matching import ImageIndex
+from anatomark.errors import InputError
+
+
+def name_images(inputs: Sequence[Path], folder: Path) -> tuple[dict[Path, str], int]:
+    """Each image with its name below the output `folder`, and the number of other files."""
+    named: dict[str, tuple[Path, str]] = {}
+    strays = 0
+    for source in inputs:
+        if not source.exists():
+            raise InputError(f"{source}: no such file or folder")
+        found, others = find_images(source) if source.is_dir() else ([source], 0)
+        if not found:
+            raise InputError(f"{source}: holds no {NAMED} images")
+        strays += others
+        for path in found:
+            name = path.relative_to(source).as_posix() if source.is_dir() else path.name
+            # Letter case does not tell two files apart on macOS and Windows.
+            other, _ = named.setdefault(name.casefold(), (path, name))
+            if other.resolve() != path.resolve():
+                raise InputError(f"{other} and {path} would both be written to {folder / name}.json")
+    return dict(named.values()), strays
+
+
+def given_spacings(
+    images: Sequence[Path], spacing: float | Sequence[float] | None, ruler: Any, table: files.PathLike | None
+) -> dict[Path, dict[str, Any]]:
+    """Each image's `spacing_mm` and `ruler`. An image's own comes before the batch's spacing."""
+    if ruler is not None and len(images) != 1:
+        raise InputError("--ruler is for one image; for several, list their rulers in a table for --spacings")
+    common = {"spacing_mm": as_spacing(spacing), "ruler": None if ruler is None else check_ruler(ruler)}
+    given = dict.fromkeys(images, common)
+    if table is not None and images:
+        absolute = {Path(os.path.abspath(image)): image for image in images}
+        index = ImageIndex(list(absolute), Path(os.path.commonpath([image.parent for image in absolute])))
+        rows = [(where, index.find(name), own) for where, name, own in read_spacings(files.as_path(table, "spacings"))]
+        if not any(image for _, image, _ in rows):
+            raise InputError(f"{table}: names none of the images")
+        for where, image, own in rows:
+            if image is not None and given[absolute[image]] not in (common, own):
+                raise InputError(f"{where}: gives {image.name} a second spacing")
+            if image is not None:
+                given[absolute[image]] = own
+    return given

@@ -1,0 +1,88 @@
+"""An image's result, as its JSON file holds it."""
+
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from anatomark.data.labels.results import RESULT_FORMAT
+from anatomark.measuring.values import measure
+from anatomark.store import StoredModel, image_mark
+from anatomark.uncertainty.inferers import LocateInferer
+from anatomark.uncertainty.verdict import Assessment, assess
+
+Result = dict[str, Any]
+
+
+def assessment_of(sample: dict[str, Any], model: StoredModel) -> Assessment:
+    return assess(sample["pred"], sample["size"], model.anatomy.names, model.calibration, model.coverage)
+
+
+def _rounded(values: Tensor, decimals: int) -> Any:
+    return values.double().round(decimals=decimals).tolist()
+
+
+def fingerprint_of(model: StoredModel, inferer: LocateInferer, sample: dict[str, Any]) -> str:
+    given = {key: sample[key] for key in ("spacing_mm", "ruler") if sample.get(key)}
+    return model.fingerprint_with(inferer.settings | given)
+
+
+def _measurements(sample: dict[str, Any], model: StoredModel, judged: Assessment, points: Any) -> list[dict[str, Any]]:
+    spacing, anatomy = sample["spacing"], model.anatomy
+    entries = measure(
+        anatomy, np.array(points), spacing and spacing.mm, sample["pixel"], judged.regions.numpy(), model.coverage
+    )
+    landmarks = {each.name: each.landmarks for each in anatomy.measurements}
+    for entry in entries:
+        used = landmarks[entry["name"]]
+        entry["calibrated"] = all(judged.coverage[index] for index in used)
+        entry["rests_on"] = [anatomy.names[index] for index in used if judged.status[index] in ("hidden", "outside")]
+        notes = {
+            f"The interval spans the classes {', '.join(entry['possible_classes'])}.": len(entry["possible_classes"])
+            > 1,
+            f"It rests on what is hidden or off the image: {', '.join(entry['rests_on'])}.": entry["rests_on"],
+            "It is uncorrected for magnification.": entry["unit"] == "mm" and spacing.magnification == "uncorrected",
+            "The interval is not calibrated.": not entry["calibrated"],
+        }
+        entry["notes"] = [note for note, applies in notes.items() if applies]
+    return entries
+
+
+def as_result(sample: dict[str, Any], model: StoredModel) -> Result:
+    """Of a postprocessed sample."""
+    pred, judged, calibration = sample["pred"], assessment_of(sample, model), model.calibration
+    shapes = _rounded((judged.regions + judged.regions.mT) / 2, 4)
+    positions, uncertainty = _rounded(pred["points"], 2), _rounded(judged.uncertainty, 4)
+    landmarks, spacing = [], sample["spacing"]
+    for index, name in enumerate(model.anatomy.names):
+        landmark = {"name": name, "position": positions[index], "status": judged.status[index]}
+        landmark |= {"reason": judged.why[index], "uncertainty": uncertainty[index]}
+        landmark["region"] = {"coverage": judged.coverage[index], "shape": shapes[index]}
+        if "samples" in pred:
+            landmark["samples"] = _rounded(pred["samples"][:, index], 2)
+        landmarks.append(landmark)
+    return {
+        "format": RESULT_FORMAT,
+        "image": sample["name"],
+        "size": sample["size"],
+        "spacing_mm": spacing and spacing.mm,
+        "spacing_source": spacing and spacing.source,
+        "magnification": spacing and spacing.magnification,
+        "pixel_aspect": None if spacing else sample["pixel"],
+        "fingerprint": fingerprint_of(model, pred["measure"], sample),
+        "input_hash": sample["path"] and image_mark(sample["path"]),
+        "verdict": judged.verdict,
+        "reasons": judged.reasons,
+        "doubt": round(judged.doubt, 4),
+        "mirrored": pred["mirrored"],
+        "inverted": pred["inverted"],
+        "measure": pred["measure"].name,
+        "calibration": {
+            "set": calibration.name,
+            "images": calibration.images,
+            "out_of_fold": calibration.out_of_fold,
+            "shortfall": calibration.shortfall(model.coverage, pred["measure"].samples),
+        },
+        "landmarks": landmarks,
+        "measurements": [] if judged.verdict == "reject" else _measurements(sample, model, judged, positions),
+    }

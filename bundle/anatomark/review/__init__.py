@@ -1,0 +1,1 @@
+"""The review page: one HTML file for a batch, which works offline."""

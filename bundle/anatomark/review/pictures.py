@@ -1,0 +1,44 @@
+"""What the review page shows of one image: the radiograph, and the prior's energies."""
+
+import base64
+import io
+import json
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+ENERGY_RANGE = 8.0  # how far below its maximum a log probability is still drawn
+
+
+def preview_side(images: int) -> int:
+    """The longest side that a radiograph is reduced towards: less in a large batch, so that its page opens quickly."""
+    return 1200 if images <= 100 else 800
+
+
+def _as_url(image: Image.Image, kind: str, **options: Any) -> str:
+    stream = io.BytesIO()
+    image.save(stream, kind, **options)
+    return f"data:image/{kind};base64,{base64.b64encode(stream.getvalue()).decode()}"
+
+
+def encode_pictures(sample: dict[str, Any], side: int) -> str:
+    """As JSON. Each picture comes with what places it on the input's pixels."""
+    factor = max(1, round(max(sample["size"]) / side))
+    reduced = Image.fromarray(sample["pixels"]).reduce(factor)
+    if reduced.mode != "L" or reduced.getextrema()[1] < 128:  # type: ignore[operator]
+        values = np.array(reduced, np.float32)
+        low, high = np.percentile(values[::4, ::4], [0.1, 99.9])
+        reduced = Image.fromarray(((values - low) * (255 / max(high - low, 1e-20))).clip(0, 255).astype(np.uint8))
+    pictures: dict[str, Any] = {
+        "radiograph": _as_url(reduced, "jpeg", quality=80),
+        "extent": [n * factor for n in reduced.size],
+    }
+    if "expected" in (pred := sample["pred"]):
+        energies = pred["expected"].numpy()
+        levels = (1 + (energies - energies.max((1, 2), keepdims=True)) / ENERGY_RANGE).clip(0, 1)
+        pictures["energies"] = _as_url(Image.fromarray(4 * np.concatenate(63 * levels).astype(np.uint8)), "png")
+        # An SVG matrix from the unit square of one landmark's map.
+        sides = pred["frame"].numpy() * energies.shape[:0:-1] / max(energies.shape[1:])
+        pictures["energy_frame"] = [*sides.T.ravel().round(2), *pred["corner"].numpy()[0].round(2)]
+    return json.dumps(pictures)
