@@ -1,0 +1,151 @@
+"""The audit of a dataset, from its files to a report."""
+
+import logging
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from anatomark import files
+from anatomark.auditing.duplicates import find_duplicates, thumbnail
+from anatomark.auditing.page import as_page, describe_duplicate, draw_suspect
+from anatomark.auditing.ranking import LIKELY_WRONG, Suspect, rank
+from anatomark.auditing.shape import Expectation, expect_from_shape
+from anatomark.data.dataset import Case, Dataset, load_dataset
+from anatomark.data.images import read_image
+from anatomark.errors import ImageError, IncompleteBatch, InputError, check_number
+
+log = logging.getLogger(__name__)
+FORMAT = 1
+LEAST_SUBJECTS = 5
+PRINTED = 10
+COLUMNS = ("rank", "image", "split", "landmark", "score", "reason", "picture")
+
+
+def _thumbnails(cases: list[Case], failures: list[str]) -> dict[Case, np.ndarray]:
+    def read(case: Case) -> np.ndarray | None:
+        try:
+            return thumbnail(read_image(case.image))
+        except ImageError as error:
+            failures.append(str(error))
+            return None
+
+    with ThreadPoolExecutor(2) as pool:
+        return {case: small for case, small in zip(cases, pool.map(read, cases), strict=True) if small is not None}
+
+
+def _from_shape(cases: list[Case]) -> Expectation:
+    subjects = np.unique([case.group for case in cases], return_inverse=True)[1]
+    aspect = np.array([np.divide(case.pixel or [1, 1], min(case.pixel or [1])) for case in cases])[:, None]
+    points = np.stack([case.points for case in cases])
+    if subjects.max() + 1 < LEAST_SUBJECTS or points.shape[1] < 3:
+        log.warning("Shape says nothing with fewer than %d subjects or 3 landmarks.", LEAST_SUBJECTS)
+        return Expectation(points, 0 * points[..., 0])
+    expected = expect_from_shape(points * aspect, subjects)
+    return Expectation(expected.points / aspect, expected.misfit)
+
+
+def _draw(suspects: list[Suspect], out: Path) -> dict[int, str]:
+    """Returns each suspect's picture by its id. Each image is read once."""
+    pictures = {id(suspect): f"pictures/{number:03d}.jpg" for number, suspect in enumerate(suspects, 1)}
+    for case in dict.fromkeys(suspect.case for suspect in suspects):
+        image = read_image(case.image)
+        for suspect in (each for each in suspects if each.case is case):
+            with files.atomic(out / pictures[id(suspect)]) as partial:
+                draw_suspect(image, suspect).save(partial, "JPEG", quality=90)
+    return pictures
+
+
+def _report(
+    dataset: Dataset, suspects: list[Suspect], small: dict[Case, np.ndarray], pictures: dict[int, str]
+) -> dict[str, Any]:
+    splits = {case: name for name, cases in dataset.splits.items() for case in cases}
+    root = os.path.commonpath([case.image.parent for case in splits])
+    names, readable = {case: case.image.relative_to(root).as_posix() for case in splits}, list(small)
+    duplicates = [
+        {
+            "images": [names[readable[n]] for n in pair],
+            "splits": [splits[readable[n]] for n in pair],
+            "similarity": round(similarity, 3),
+        }
+        for *pair, similarity in find_duplicates(np.stack(list(small.values())))
+    ]
+    labels = [
+        {
+            "rank": number,
+            "image": names[suspect.case],
+            "split": splits[suspect.case],
+            "landmark": dataset.anatomy.names[suspect.landmark],
+            "score": round(suspect.score, 2),
+            "reason": suspect.reason,
+            "position": suspect.case.points[suspect.landmark].round(2).tolist(),
+            "expected": suspect.expected.round(2).tolist(),
+            "picture": pictures.get(id(suspect)),
+        }
+        for number, suspect in enumerate(suspects, 1)
+    ]
+    return {"format": FORMAT, "images": len(splits), "duplicates": duplicates, "labels": labels}
+
+
+def audit(
+    dataset: files.PathLike,
+    out: files.PathLike | None = None,
+    *,
+    model: files.PathLike | Sequence[files.PathLike] = (),
+    minutes: float | None = None,
+    epochs: int | None = None,
+    folds: int = 2,
+    recipe: Sequence[str] | str = (),
+    top: int = 60,
+    overwrite: bool = False,
+    device: str | None = None,
+) -> dict[str, Any]:
+    """Rank a dataset's labels by how likely they are wrong, draw the `top` ones, and find duplicate images.
+
+    Shape alone decides, unless `model` names models that never saw the images, or `minutes` or `epochs`
+    say how long to train one for each of `folds`. Returns what `audit.json` holds.
+    """
+    check_number("top", top, 0, whole=True)
+    trains = minutes is not None or epochs is not None
+    if (model and trains) or (recipe and not trains):
+        raise InputError("audit takes --model, or else --minutes or --epochs, which --recipe goes with")
+    folder = files.free_folder(Path("runs/audit")) if out is None else Path(out)
+    files.refuse_existing([folder / name for name in ("audit.json", "audit.csv", "audit.html", "pictures")], overwrite)
+    data, failures = load_dataset(dataset), list[str]()
+    cases = data.select("all")
+    small, predicted = _thumbnails(cases, failures), None
+    if not small or (failures and (model or trains)):
+        raise InputError(f"{dataset}: some of its images cannot be read, such as {min(failures)}")
+    if model or trains:
+        from anatomark.auditing.predicted import expect_from_models, fold_models  # MONAI takes seconds to import
+
+        settings: dict[str, Any] = {
+            "minutes": minutes,
+            "epochs": epochs,
+            "recipe": recipe,
+            "overwrite": overwrite,
+            "device": device,
+        }
+        predicted = expect_from_models(data, model or fold_models(data, folds, folder / "folds", **settings), device)
+    suspects = rank(cases, data.anatomy, _from_shape(cases), predicted)
+    report = _report(data, suspects, small, _draw([each for each in suspects[:top] if each.case in small], folder))
+    report["evidence"] = "shape" if predicted is None else "shape and predictions"
+    likely = sum(suspect.score > LIKELY_WRONG for suspect in suspects)
+    summary = (
+        f"{likely} of {len(suspects)} labels score over {LIKELY_WRONG:g} by {report['evidence']}, and are worth a look."
+    )
+    files.write_csv(folder / "audit.csv", [COLUMNS, *([label[key] for key in COLUMNS] for label in report["labels"])])
+    files.write_text(folder / "audit.html", as_page(report, summary))
+    files.write_json(folder / "audit.json", report)
+    print(summary)
+    for label in report["labels"][: min(likely, PRINTED)]:
+        print(f"{label['score']:6.1f}  {label['image']}: {label['landmark']} {label['reason']}")
+    for pair in report["duplicates"]:
+        print(f"Duplicate: {describe_duplicate(pair)}")
+    log.info("Open %s for the pictures; audit.csv ranks every label.", folder / "audit.html")
+    if failures:
+        raise IncompleteBatch(sorted(failures))
+    return report

@@ -1,0 +1,85 @@
+import csv
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+from scipy import stats
+
+import anatomark
+from anatomark import InputError
+from anatomark.auditing import shape
+from anatomark.data.anatomy import Anatomy
+from anatomark.data.dataset import Dataset, load_dataset
+
+
+def test_a_label_is_judged_by_its_gaussian_conditional_given_those_that_are_there():
+    rng = np.random.default_rng(0)
+    covariance = stats.wishart(14, np.eye(10)).rvs(random_state=rng)
+    points = 0.5 * rng.multivariate_normal(np.zeros(10), covariance)
+    points[8:] = np.nan
+    expected, misfit, _ = shape._judge(points.reshape(5, 2), np.linalg.inv(covariance))
+    gain = covariance[:2, 2:8] @ np.linalg.inv(covariance[2:8, 2:8])
+    offset = points[:2] - gain @ points[2:8]
+    np.testing.assert_allclose(expected[0], gain @ points[2:8])
+    assert misfit[0] == pytest.approx(offset @ np.linalg.solve(covariance[:2, :2] - gain @ covariance[2:8, :2], offset))
+    assert np.isnan(misfit[4])
+
+
+@pytest.fixture
+def spoiled(clinic):
+    data = load_dataset(clinic)
+    cases = data.splits["training"]
+    cases[3].points[[8, 13]] = cases[3].points[[13, 8]]
+    cases[7].points[17] += [10 / 0.6, 0]
+    cases[9].points[4] = np.nan
+    copy = ImageOps.invert(ImageOps.mirror(Image.open(cases[0].image)))
+    copy.resize((500, 600)).save("copy.jpg")
+    points = ([copy.width - 1, 0] + cases[0].points * [-1, 1]) * np.divide((500, 600), copy.size)
+    data.splits["test"].append(
+        replace(
+            cases[0], image=Path("copy.jpg").absolute(), points=points * np.where(np.arange(26) < 1, 1, np.nan)[:, None]
+        )
+    )
+    names = [f"<b>{name}" if name == "ring MCP" else f"={name}" for name in data.anatomy.names]
+    Dataset(Anatomy(names), data.splits).save(Path("set"))
+    return "set"
+
+
+def test_shape_alone_finds_a_swap_a_shift_and_a_copy(spoiled):
+    report = anatomark.audit(spoiled, "out", top=4)
+    top = {(Path(label["image"]).stem, label["landmark"]): label["reason"] for label in report["labels"][:3]}
+    assert top.keys() == {("003", "=index PIP"), ("003", "=middle PIP"), ("007", "<b>ring MCP")}
+    assert top["003", "=index PIP"] == "seems to be swapped with =middle PIP"
+    assert float(top["007", "<b>ring MCP"].split()[1]) == pytest.approx(10, abs=3)
+    (pair,) = report["duplicates"]
+    assert ([Path(name).name for name in pair["images"]], pair["splits"]) == (
+        ["000.png", "copy.jpg"],
+        ["training", "test"],
+    )
+    assert len(list(Path("out/pictures").iterdir())) == 4
+    assert "&lt;b&gt;ring MCP" in Path("out/audit.html").read_text()
+    rows = list(csv.DictReader(Path("out/audit.csv").read_text("utf-8-sig").splitlines()))
+    assert len(rows) == 30 * 26
+    assert not any(row["landmark"].startswith("=") for row in rows)
+    with pytest.raises(InputError, match="--overwrite"):
+        anatomark.audit(spoiled, "out")
+
+
+def test_a_model_finds_what_shape_cannot(clinic, model):
+    data = load_dataset(clinic)
+    data.splits["training"][5].points += [12, 0]  # a whole shape is as good anywhere
+    data.save(Path("set"))
+    for options, found in (({}, False), ({"model": model}, True)):
+        top = anatomark.audit("set", top=0, **options)["labels"][:15]
+        assert all(label["image"] == "005.png" for label in top) == found
+
+
+def test_fold_models_never_see_what_they_judge_or_a_test_image(few_phantoms, model):
+    Path("start.json").write_text("{\"from_model\": \"$__import__('pathlib').Path('start')\"}")
+    Path("start").symlink_to(model)
+    report = anatomark.audit(few_phantoms, "out", epochs=0, recipe=["start.json", "no-prior"], top=0)
+    first, second = ({case.image.stem for case in load_dataset(f"out/folds/fold{n}").select()} for n in (1, 2))
+    assert (first | second, first & second) == ({"000", "001", "002", "003"}, set())
+    assert all("a model that never saw" in label["reason"] for label in report["labels"][-20:])
