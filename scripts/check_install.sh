@@ -26,3 +26,11 @@ for source in wheel/*.whl "git+file://$root"; do
   grep -q '"thumb tip"' job/own/000.png.json
   echo "installed from $source: predicts and trains"
 done
+
+# A shared model, through MONAI's own commands, far from the checkout.
+env/bin/anatomark export ceph --zip job/skulls.zip
+env/bin/python -m monai.bundle download skulls --url "file://$work/job/skulls.zip" --bundle_dir job/bundles >/dev/null
+env/bin/python -m monai.bundle run inference --config_file job/bundles/skulls/configs/inference.json \
+  --dataset_dir job/data/images/000.png --output_dir job/shared >/dev/null
+cmp job/ceph/000.png.json job/shared/000.png.json
+echo "an exported bundle gives the same result"

@@ -1,0 +1,153 @@
+"""A real MONAI Label server, driven by MONAI Label's own client. `make test-label` runs these."""
+
+import json
+import re
+import runpy
+import shutil
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from PIL import Image
+
+import anatomark
+from anatomark.data.anatomy import load_anatomy
+from anatomark.files import digest
+from anatomark.store import SHIPPED_MODELS, WEIGHTS
+
+label_client = pytest.importorskip(
+    "monailabel.client.client", reason="MONAI Label has its own environment: make test-label"
+)
+requests = pytest.importorskip("requests")
+ANATOMY = load_anatomy("cephalometric")
+IMAGES = {"a": "a.bmp", "b": "b.dcm", "visit/IM1": "visit/IM1", "twin.png": "twin.png", "twin.jpg": "twin.jpg"}
+
+
+@pytest.fixture(scope="module")
+def studies(few_phantoms, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("studies")
+    (folder / "visit").mkdir()
+    for name, source in zip(IMAGES.values(), sorted((few_phantoms / "images").iterdir()), strict=True):
+        if name in ("b.dcm", "visit/IM1"):
+            image = sitk.ReadImage(source)
+            image.SetSpacing([0.5, 0.5])
+            sitk.WriteImage(image, folder / name, imageIO="GDCMImageIO")
+        else:
+            Image.open(source).save(folder / name)
+    (folder / "notes.txt").write_text("no image")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def url(studies, tmp_path_factory):
+    log = tmp_path_factory.mktemp("server") / "log"
+    command = [sys.executable, "-m", "anatomark", "serve", "--studies", studies, "--model", "ceph", "--port", "0"]
+    with log.open("w") as stream, subprocess.Popen(command, stdout=stream, stderr=stream) as server:
+        try:
+            while not (found := re.search(r"http://127\.0\.0\.1:\d+", log.read_text())):
+                assert server.poll() is None, log.read_text()
+                time.sleep(0.1)
+            yield found[0]
+        finally:
+            server.terminate()
+
+
+@pytest.fixture
+def client(url, tmp_path):
+    return label_client.MONAILabelClient(url, str(tmp_path))
+
+
+@pytest.fixture(scope="module")
+def ceph():
+    return anatomark.load("ceph")
+
+
+def positions(result):
+    return np.array([landmark["position"] for landmark in result["landmarks"]])
+
+
+def markups(points, name="points.mrk.json"):
+    control = [{"label": label, "position": [*point, 0]} for label, point in zip(ANATOMY.names, points, strict=False)]
+    Path(name).write_text(json.dumps({"markups": [{"type": "Fiducial", "controlPoints": control}]}))
+    return name
+
+
+def trained(client, **settings):
+    client.train_start("ceph", settings)
+    while (status := client.train_status())["status"] in ("SUBMITTED", "RUNNING"):
+        time.sleep(0.2)
+    return status
+
+
+def test_every_study_is_listed_and_inferred_as_python_does_by_many_clients(client, url, studies, ceph):
+    assert client.datastore()["objects"].keys() == IMAGES.keys()
+    assert client.info()["models"]["ceph"]["type"] == "detection"
+    with ThreadPoolExecutor(8) as pool:
+        answers = list(
+            pool.map(lambda name: label_client.MONAILabelClient(url, ".").infer("ceph", name, {}), [*IMAGES] * 2)
+        )
+    expected = {name: ceph(studies / file) for name, file in IMAGES.items()}
+    for name, (path, result) in zip([*IMAGES] * 2, answers, strict=True):
+        np.testing.assert_allclose(positions(result), positions(expected[name]), atol=0.05)
+        point = json.loads(Path(path).read_text())["markups"][0]["controlPoints"][0]
+        pixel = positions(result)[ANATOMY.index(point["label"])].tolist()
+        loaded = sitk.ReadImage(studies / IMAGES[name])
+        world = loaded.TransformContinuousIndexToPhysicalPoint([*pixel, 0][: loaded.GetDimension()])
+        assert point["position"][:2] == pytest.approx(world[:2], abs=1e-3)
+
+
+def test_bad_requests_get_a_clear_error_and_the_server_goes_on(client, url, studies, ceph):
+    Path("broken.png").write_text("no")
+    shutil.copy(studies / "a.bmp", "private.bmp")
+    refusals = {
+        "the upload: is not a readable": lambda: client.infer("ceph", "", {}, file="broken.png"),
+        "have no image 'gone'": lambda: client.infer("ceph", "gone", {}),
+        "have no image '/": lambda: client.infer("ceph", str(Path("private.bmp").absolute()), {}),
+        "no model 'hand'": lambda: client.infer("hand", "a", {}),
+        "already have an image 'a'": lambda: client.upload_image("private.bmp", "a"),
+        "Submit button drops": lambda: client.save_label("a", markups([])),
+        "is not on a.bmp": lambda: client.save_label("a", markups([[9000, 9000]])),
+    }
+    for message, call in refusals.items():
+        with pytest.raises(label_client.MONAILabelClientException) as raised:
+            call()
+        assert "Status: 400" in raised.value.msg
+        assert message in raised.value.msg
+    for headers in ({"Origin": "https://example.org"}, {"Host": "example.org"}):
+        assert requests.get(f"{url}/datastore/", headers=headers).status_code == 403
+    np.testing.assert_allclose(
+        positions(client.infer("ceph", "", {}, file="private.bmp")[1]), positions(ceph("private.bmp")), atol=0.05
+    )
+
+
+def test_the_loop_of_choosing_correcting_training_and_inferring(client, url, studies, ceph, root):
+    shipped, doubts = (
+        digest(SHIPPED_MODELS["ceph"] / WEIGHTS),
+        {name: ceph(studies / file)["doubt"] for name, file in IMAGES.items()},
+    )
+    before = client.infer("ceph", "a", {})[1]
+    corrected = 2.5 * np.array(ANATOMY.layout) + 40
+    client.save_label("a", markups(corrected.tolist()))
+    runpy.run_path(root / "scripts/slicer_save_points.py")["upload"](
+        url, "visit/IM1", markups((corrected / 2).tolist())
+    )
+    shutil.copy(markups([]), studies / "labels/final/b.mrk.json")  # as a server without our check stores a Submit
+    offered = [client.next_sample("uncertainty", {})["id"] for _ in range(2)]
+    assert offered == sorted(["twin.png", "twin.jpg"], key=doubts.get, reverse=True)
+
+    assert trained(client, epochs=-1)["status"] == "ERROR"
+    assert client.infer("ceph", "a", {})[1] == before
+    status = trained(client, epochs=12)
+    assert status["status"] == "DONE", status["details"]
+    after = client.infer("ceph", "a", {})[1]
+    (model,) = studies.glob(".anatomark/*/model-*")
+    assert after["fingerprint"] == anatomark.load(model).stored.fingerprint != before["fingerprint"]
+    errors = [np.linalg.norm(positions(result) - corrected, axis=1).mean() for result in (before, after)]
+    assert errors[1] < errors[0] / 2
+    assert json.loads((model / "configs/metadata.json").read_text())["training"]["images"] == 2
+    assert digest(SHIPPED_MODELS["ceph"] / WEIGHTS) == shipped
