@@ -6,12 +6,15 @@ import io
 import json
 import os
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import anatomark
+from anatomark.data.dataset import Dataset, load_dataset
 
 
 def options(description: str | None) -> argparse.ArgumentParser:
@@ -28,6 +31,29 @@ def isbi(arguments: argparse.Namespace, *raters: str) -> Path:
         labels = [folder / f"{rater}.csv" for rater in raters]
         anatomark.import_labels(folder, labels, out, spacing=0.1, anatomy="cephalometric", average=True)
     return out
+
+
+def halves(arguments: argparse.Namespace) -> Path:
+    """Test1's odd numbers, less two that repeat training images, as validation; its even numbers as test."""
+    out, whole = arguments.work / "halves", load_dataset(isbi(arguments, "senior", "junior"))
+    odd = [case for case in whole.select() if int(case.image.stem) % 2 and case.image.stem not in ("173", "283")]
+    even = [case for case in whole.select() if not int(case.image.stem) % 2]
+    Dataset(whole.anatomy, {"validation": odd, "test": even}).save(out)
+    return out
+
+
+def hamedan(arguments: argparse.Namespace) -> Path:
+    """The mean of both raters, without the labels that they repeated."""
+    out, folder = arguments.work / "hamedan", arguments.data / "hamedan"
+    if not out.exists():
+        options = {"spacing": 0.127, "anatomy": "cephalometric", "average": True, "mask_faulty": True}
+        anatomark.import_labels(folder / "images", [folder / "rater1", folder / "rater2"], out, **options)
+    return out
+
+
+def quietly(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    with contextlib.redirect_stdout(io.StringIO()):
+        return function(*arguments, **options)
 
 
 def hands(arguments: argparse.Namespace) -> Path:
@@ -47,8 +73,7 @@ def evaluated(
     """The model's report, made again only if the model has changed."""
     path = out / (f"evaluation-{occlusion}.json" if occlusion else "evaluation.json")
     if not path.exists() or json.loads(path.read_text())["fingerprints"] != [anatomark.load(model).stored.fingerprint]:
-        with contextlib.redirect_stdout(io.StringIO()):
-            anatomark.evaluate(dataset, model, out, occlusion=occlusion, draws=draws, overwrite=True)
+        quietly(anatomark.evaluate, dataset, model, out, occlusion=occlusion, draws=draws, overwrite=True)
     return json.loads(path.read_text())
 
 
@@ -69,6 +94,21 @@ def milliseconds(work: Callable[[], object], repeats: int) -> float:
         work()
         times.append(time.perf_counter() - start)
     return 1000 * statistics.median(times[1:])
+
+
+def timed(name: str, images: int, *command: object) -> list[str]:
+    """Run Python with these arguments, and return a row of its wall time and peak memory."""
+    start = time.perf_counter()
+    process = subprocess.Popen(
+        [sys.executable, *map(str, command)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
+    _, status, usage = os.wait4(process.pid, 0)
+    seconds = time.perf_counter() - start
+    if status:
+        raise SystemExit(f"failed: {process.args}")
+    each = f"{1000 * seconds / images:.0f} ms" if images > 1 else ""
+    # A child starts with this process's own peak, which hides a smaller one.
+    return [name, f"{seconds:.2f} s", each, f"{usage.ru_maxrss * 1024 / 1e9:.2f} GB" if images else ""]
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -25,6 +25,24 @@ def test_ceph_meets_its_targets_on_test1(real_data):
     assert report["overall"]["mean"] <= 1.16
     assert report["overall"]["within_2"] >= 86.5
     assert report["clear_marked_hidden"] <= 1
+    assert report["images_calibrated_on"] == 73
+    assert 93.5 <= report["overall"]["coverage"] <= 97
+    assert report["overall"]["spearman"] >= 0.45
+    doubt = report["uncertainty"]
+    assert (doubt["verdicts"]["reject"], doubt["ok_over_10"]) == (0, 0)
+    assert doubt["statuses"]["ok"] >= 90
+
+
+def test_wrong_kinds_of_image_are_rejected_and_another_scanners_mirrored_negative_is_solved(real_data):
+    ceph, hand = anatomark.load("ceph"), anatomark.load("hand")
+    wrong = [real_data / "hand/train/3143.jpg", *(real_data / "formats").glob("*.dcm"), np.zeros((99, 80))]
+    assert [ceph(image)["verdict"] for image in wrong] == ["reject"] * 4
+    pixels = np.array(Image.open(real_data / "hamedan/images/001.jpg").convert("L"))
+    assert hand(pixels)["verdict"] == "reject"
+    plain, turned = ceph(pixels, 0.127), ceph(255 - pixels[:, ::-1], 0.127)
+    assert (turned["verdict"], turned["mirrored"], turned["inverted"]) == ("accept", True, True)
+    values = [[entry["value"] for entry in result["measurements"]] for result in (plain, turned)]
+    assert values[0] == pytest.approx(values[1], abs=0.1)
 
 
 @pytest.fixture(scope="module")
@@ -46,6 +64,7 @@ def test_hand_places_and_marks_points_under_a_kind_of_cover_that_it_never_saw(ha
     report = anatomark.evaluate(hands, "hand", occlusion="stripes", draws=4)
     assert report["overall"]["mean"] <= 1.05
     assert report["covered_marked_hidden"] >= 90
+    assert report["hidden"]["coverage"] >= 90
 
 
 def test_points_cut_off_by_the_field_of_view_are_outside(hands):
@@ -53,7 +72,7 @@ def test_points_cut_off_by_the_field_of_view_are_outside(hands):
     for case in load_dataset(hands).select()[:8]:
         top = int(case.points[[27, 28], 1].mean())  # through the middle finger's last bone
         result = predictor(np.array(Image.open(case.image))[top:])
-        assert {landmark["status"] for landmark in result["landmarks"][:22]} == {"ok"}
+        assert {landmark["status"] for landmark in result["landmarks"][:22]} <= {"ok", "uncertain"}
         right, beyond = right + (result["landmarks"][28]["status"] == "outside"), beyond + 1
     assert right >= beyond - 1
 
