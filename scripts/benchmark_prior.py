@@ -12,7 +12,7 @@ from anatomark import geometry
 from anatomark.data.dataset import load_dataset
 from anatomark.networks import RegressedHeatmaps
 from anatomark.networks.heatmaps import encode
-from anatomark.networks.localizer import Reading
+from anatomark.networks.reading import Reading
 from anatomark.prior import Gaffa, GraphicalModel, NormalisedGaffa
 from anatomark.training.data import TrainingSet
 from anatomark.training.views import Jitter, RandViews

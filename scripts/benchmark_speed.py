@@ -1,16 +1,14 @@
 """Wall time and peak memory of each way to predict, start-up included, and of the other verbs. For Linux."""
 
 import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
-from PIL import Image
+import SimpleITK as sitk
+from PIL import Image, ImageOps
 
 from anatomark.workflow import CONFIGS
-from common import options, print_table
+from common import options, print_table, timed
 
 CALLS = """
 import pathlib, sys, anatomark
@@ -20,26 +18,17 @@ for path in pathlib.Path(sys.argv[1]).iterdir():
 """
 
 
-def measure(name: str, images: int, *command: object) -> list[str]:
-    start = time.perf_counter()
-    process = subprocess.Popen(
-        [sys.executable, *map(str, command)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    seconds = time.perf_counter() - start
-    if status:
-        raise SystemExit(f"failed: {process.args}")
-    each = f"{1000 * seconds / images:.0f} ms" if images > 1 else ""
-    # A child starts with this process's own peak, which hides a smaller one.
-    return [name, f"{seconds:.2f} s", each, f"{usage.ru_maxrss * 1024 / 1e9:.2f} GB" if images else ""]
-
-
 arguments = options(__doc__).parse_args()
 isbi = arguments.data.resolve() / "isbi2015"
 folder, cli = isbi / "test1", ["-m", "anatomark"]
 with tempfile.TemporaryDirectory() as scratch:
     os.chdir(scratch)
-    Path("large").mkdir()
+    for name in ("large", "dicom", "turned"):
+        Path(name).mkdir()
+    for path in sorted(folder.iterdir())[:20]:
+        ImageOps.invert(ImageOps.mirror(Image.open(path))).save(f"turned/{path.name}", quality=95)
+        deep = sitk.Cast(sitk.ReadImage(path, sitk.sitkUInt8), sitk.sitkUInt16) * 16
+        sitk.WriteImage(deep, f"dicom/{path.stem}.dcm", useCompression=True, compressor="JPEG")
     for path in sorted(folder.iterdir())[:10]:
         Image.open(path).resize((6120, 7590)).save(f"large/{path.name}")
     predict = [*cli, "predict", "--model", "ceph", "--out"]
@@ -62,8 +51,16 @@ with tempfile.TemporaryDirectory() as scratch:
             "set",
             "--spacing",
             0.1,
+            "--anatomy",
+            "cephalometric",
         ),
         ("`anatomark evaluate`, 150 images", 150, *cli, "evaluate", "set", "--model", "ceph"),
+        ("`anatomark audit`, 150 images", 150, *cli, "audit", "set"),
+        ("`anatomark measure`, 150 images", 150, *cli, "measure", "set", "--out", "m.csv"),
+        ("`anatomark predict`, 20 DICOM files in JPEG Lossless", 20, *predict, "decoded", "dicom"),
+        ("`anatomark predict`, 20 mirrored negatives", 20, *predict, "solved", "turned"),
+        ("`anatomark export --zip`", 1, *cli, "export", "ceph", "--zip", "ceph.zip"),
+        ("`anatomark export --onnx`", 1, *cli, "export", "ceph", "--onnx", "ceph.onnx"),
         ("`anatomark demo`", 1, *cli, "demo"),
     ]
-    print_table(["Command", "Wall time", "For each image", "Peak memory"], (measure(*job) for job in jobs))
+    print_table(["Command", "Wall time", "For each image", "Peak memory"], (timed(*job) for job in jobs))

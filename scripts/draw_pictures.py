@@ -7,9 +7,10 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw
+from playwright.sync_api import sync_playwright
 
 import anatomark
-from anatomark.data.phantom import draw_phantom
+from anatomark.data.phantom import SPACING_MM, draw_phantom
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("model", type=Path)
@@ -23,10 +24,26 @@ with tempfile.TemporaryDirectory() as scratch:
     image, (x, y) = Image.fromarray(pixels), points[anatomark.load(model).names.index("index PIP")]
     ImageDraw.Draw(image).rectangle((x - 20, y - 22, x + 26, y + 20), fill=235)
     image.save(work / "scan.png")
-    anatomark.predict(work / "scan.png", model, work)
+    phantoms = anatomark.make_phantoms(work / "phantoms", seed=7)
+    Image.new("L", (300, 400), 90).save(work / "blank.png")
+    scans = [work / "scan.png", work / "blank.png", *(case.image for case in phantoms.select()[:6])]
+    anatomark.predict(scans, model, work, spacing=SPACING_MM)
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page.set_viewport_size({"width": 1440, "height": 960})
+        page.goto((work / "report.html").as_uri())
+        for control in ("#images >> text=scan.png", "#details >> text=index PIP", "#energy"):
+            page.click(control)
+        page.wait_for_selector("#stage image >> nth=1")
+        page.screenshot(path=pictures / "review.png")
     energies, priors = anatomark.explain(work / "scan.png", model, work, landmark="index PIP")
-    anatomark.make_phantoms(work / "phantoms", seed=7)
     anatomark.evaluate(work / "phantoms", model, work, occlusion="grey", draws=10)
     Image.open(work / "scan.png.overlay.jpg").save(pictures / "overlay.png", optimize=True)
-    for name, path in {"energies": energies, "priors": priors, "errors": work / "evaluation-grey.png"}.items():
+    swapped = phantoms.select()[0].points
+    swapped[[8, 13]] = swapped[[13, 8]]
+    phantoms.save(work / "phantoms")
+    anatomark.audit(work / "phantoms", work, top=1)
+    Image.open(work / "pictures/001.jpg").save(pictures / "audit.png", optimize=True)
+    plots = {"errors": work / "evaluation-grey.png", "referral": work / "evaluation-grey-referral.png"}
+    for name, path in (plots | {"energies": energies, "priors": priors}).items():
         shutil.copyfile(path, pictures / f"{name}.png")

@@ -38,10 +38,7 @@ dataset, folds = arguments.out / "atlas", sorted(arguments.setup.glob("cv/*/test
 if not folds:
     parser.error(f"{arguments.setup} has no cv/*/test.txt")
 if not dataset.exists():
-    arguments.out.mkdir(parents=True, exist_ok=True)
-    header = "image," + ",".join(f"{number}_x,{number}_y" for number in range(1, 38))
-    (arguments.out / "labels.csv").write_text(f"{header}\n{(arguments.setup / 'all.csv').read_text()}")
-    anatomark.import_labels(arguments.images, arguments.out / "labels.csv", dataset, anatomy="hand")
+    anatomark.import_labels(arguments.images, arguments.setup / "all.csv", dataset, anatomy="hand")
 
 tables = {}
 for occlusion, report_name in ((None, "evaluation.json"), ("grey", "evaluation-grey.json")):

@@ -101,7 +101,7 @@ def test_onnx_gives_the_same_points_and_regions_at_any_size(shared, calibrated, 
         expected = predictor(np.array(variant))
         np.testing.assert_allclose(points, [each["position"] for each in expected["landmarks"]], atol=0.05)
         shapes = np.array([each["region"]["shape"] for each in expected["landmarks"]])
-        assert (np.abs(regions - shapes).max((1, 2)) / shapes.max((1, 2))).max() < 0.02
+        assert (np.abs(regions - shapes).max((1, 2)) / shapes.max((1, 2))).max() < 0.005
         assert (hidden.tolist(), recognised) == ([each["status"] == "hidden" for each in expected["landmarks"]], True)
         hidden_ones += hidden.sum()
     assert hidden_ones > 0

@@ -34,7 +34,9 @@ def pool(images: Tensor, factors: int | Sequence[int]) -> Tensor:
         if factor > 1:  # adding slices is several times faster than avg_pool on one channel
             count = images.shape[axis] // factor
             first, *rest = images.narrow(axis, 0, count * factor).unflatten(axis, (count, factor)).unbind(axis + 1)
-            images = sum(rest, first.float())
+            images = first.to(torch.float32, copy=True)
+            for part in rest:
+                images += part
     return images.float() / math.prod(along)
 
 

@@ -45,9 +45,9 @@ def _scale(points: np.ndarray, pixel: list[float] | None, anatomy: Anatomy) -> n
 
 @functools.cache
 def _noise(landmarks: int, dims: int) -> np.ndarray:
-    """The same standard normal draws for every image, each with its opposite."""
+    """The same standard normal draws for every image, each with its opposite; (N, D, DRAWS)."""
     half = np.random.default_rng(0).standard_normal((landmarks, DRAWS // 2, dims))
-    return np.concatenate([half, -half], 1)
+    return np.concatenate([half, -half], 1).transpose(0, 2, 1).copy()
 
 
 def _entry(measurement: Measurement, value: float, draws: np.ndarray | None, level: float) -> dict[str, Any]:
@@ -80,7 +80,8 @@ def measure(
     points, drawn = points * scale, None
     if regions is not None:
         factors = np.linalg.cholesky(regions * np.outer(scale, scale) / chdtri(len(scale), 1 - level))
-        drawn = points[:, None] + _noise(*points.shape) @ factors.transpose(0, 2, 1)
+        # Each coordinate's draws lie together in memory, where NumPy is several times faster.
+        drawn = (points[..., None] + factors @ _noise(*points.shape)).transpose(0, 2, 1)
     entries = []
     with np.errstate(all="ignore"):  # two points may coincide
         for each in anatomy.measurements:

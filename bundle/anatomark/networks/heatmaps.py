@@ -1,6 +1,5 @@
 """Heatmaps (B, N, [z, ]y, x): from points (B, N, D) to maps and back, in cells of the map."""
 
-import functools
 import math
 
 import torch
@@ -68,20 +67,16 @@ def moments(maps: Tensor) -> tuple[Tensor, Tensor]:
     return torch.stack(means, -1), variance.sqrt()
 
 
-@functools.lru_cache(4)
-def _products(size: tuple[int, ...], device: torch.device) -> Tensor:
-    """For each cell, all products of (x, y[, z], 1), measured from the map's middle to keep their digits."""
-    cells = geometry.grid(size, device).flatten(0, -2) - torch.tensor(size, device=device) / 2
-    cells = torch.cat([cells, torch.ones_like(cells[:, :1])], 1)
-    return (cells[:, :, None] * cells[:, None]).flatten(1)
-
-
 def second_moments(probability: Tensor, points: Tensor) -> Tensor:
     """The mean of (cell - point)(cell - point)' under each map; (B, N, D, D). A cell's own width is included."""
-    size, identity = geometry.size_of(probability), torch.eye(points.shape[-1]).to(points)
-    raw = (probability.flatten(2) @ _products(size, points.device)).unflatten(-1, (len(size) + 1, -1))
-    shift = torch.cat([identity.expand(*points.shape, -1), (points.new_tensor(size) / 2 - points)[..., None]], -1)
-    return shift @ raw @ shift.mT + identity / 12
+    size, leading, table = geometry.size_of(probability), [int(n) for n in points.shape[:2]], probability
+    for axis, length in enumerate(size):  # each axis gives way to the powers 0, 1 and 2 of its offsets
+        offsets = torch.arange(length, device=points.device) - points[..., axis, None]
+        powers = torch.stack([torch.ones_like(offsets), offsets, offsets * offsets], -1)
+        table = (table.reshape(*leading, -1, length) @ powers).mT
+    pairs = torch.tensor([3**i + 3**j for i in range(len(size)) for j in range(len(size))], device=points.device)
+    moments = table.flatten(2).index_select(2, pairs).reshape(*leading, len(size), len(size))
+    return moments + torch.eye(len(size)).to(points) / 12
 
 
 def window(maps: Tensor, centres: Tensor, radius: int) -> tuple[Tensor, Tensor]:

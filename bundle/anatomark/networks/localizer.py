@@ -83,7 +83,7 @@ class Localizer(nn.Module):
 
     def reading(self, output: Tensor) -> Reading:
         maps, cover = output[:, : len(self.shape)], output[:, len(self.shape) :]
-        return Reading(maps, cover if cover.numel() else None, self.heatmaps, self.backbone.stride)  # type: ignore[arg-type]
+        return Reading(maps, cover if cover.numel() else None, self.heatmaps, self.view[0] // int(maps.shape[-1]))
 
     def read(self, views: Tensor) -> Reading:
         return self.reading(self.backbone_output(views))

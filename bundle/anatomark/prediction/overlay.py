@@ -31,8 +31,10 @@ def _free_corner(x: float, y: float, tile: Image.Image, taken: list[tuple[float,
     width, height = tile.width, LINE - 4
     corners = [(x + dx, y + dy) for dy in (-height / 2, -height - 2, 2) for dx in (4, -4 - width)]
 
+    near = [box for box in taken if abs(box[0] - x) < 60 and abs(box[1] - y) < 40]
+
     def clashes(at: tuple[float, float]) -> int:
-        return sum(at[0] < r and at[0] + width > le and at[1] < b and at[1] + height > t for le, t, r, b in taken)
+        return sum(at[0] < r and at[0] + width > le and at[1] < b and at[1] + height > t for le, t, r, b in near)
 
     left, top = min(corners, key=clashes)
     taken.append((left, top, left + width, top + height))

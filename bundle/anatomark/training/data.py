@@ -48,7 +48,7 @@ class TrainingSet:
         if start is not None and dataset.anatomy.is_bare and _same_landmarks(start.anatomy, dataset.anatomy):
             splits = {name: in_order_of(start.anatomy, dataset, cases) for name, cases in dataset.splits.items()}
             dataset = Dataset(start.anatomy, splits, dataset.name)  # which keeps its measurements
-        self.anatomy, self.name = dataset.anatomy, "its held-out training images"
+        self.anatomy, self.name = dataset.anatomy, "held out from training"
         self.training, self.validation = dataset.for_training(validation, seed, subjects_needed(LEVEL))
         self.sizes = _checked_sizes(self.training + self.validation)
         self.points = torch.tensor(np.stack([case.points for case in self.training]), dtype=torch.float32)

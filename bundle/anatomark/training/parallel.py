@@ -35,7 +35,7 @@ class ParallelViewInferer(ViewInferer):
 
     def _wrap(self) -> None:
         self.equalise()
-        self.parallel = DistributedDataParallel(_Pass(self.network), broadcast_buffers=False)
+        self.parallel = DistributedDataParallel(_Pass(self.network))
 
     def equalise(self) -> None:
         """Gradients keep the parameters equal. The prior and the batch statistics are the first process's."""

@@ -47,7 +47,7 @@ class Assessment:
     why: list[str | None]
     verdict: str
     reasons: list[str]
-    doubt: float  # minus the logarithm of the share of the heatmaps that lies at the points
+    doubt: float  # the mean focus f on the scale of Gaussian deviations: the root of -2 ln f
 
 
 def _faults(found: dict[str, Any], size: list[int], calibration: Calibration, rejected: bool) -> list[str | None]:
@@ -109,5 +109,5 @@ def assess(
         why=[fault and WHY[fault] for fault in faults],
         verdict="reject" if rejection else "review" if concerns else "accept",
         reasons=concerns + [text for turn, text in TURNS.items() if found[turn] and not rejection],
-        doubt=-float(found["focus"].mean().clamp_min(1e-9).log()),
+        doubt=float((-2 * found["focus"].mean().clamp(1e-9, 1).log()).abs().sqrt()),
     )

@@ -11,7 +11,7 @@ function facts(result) {
     ? `${[...new Set(spacing.map((side) => Number(side.toFixed(4))))].join(" x ")} mm a pixel, ${SOURCES[source] ?? `from ${source}`}.`
     : "The spacing is unknown, so there are no lengths.";
   const regions = level
-    ? `Regions hold ${Number((100 * level).toFixed(1))}% of labels on images like the ${calibration.images} of ${calibration.set}.`
+    ? `Regions hold ${Number((100 * level).toFixed(1))}% of labels on images like the ${calibration.images} they were calibrated on (${calibration.set}).`
     : `Regions claim no coverage.${calibration.shortfall ? ` ${calibration.shortfall}.` : ""}`;
   return html(
     "div",
