@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from monai.bundle import load
 
 import anatomark
 from anatomark.data.dataset import Dataset, load_dataset
@@ -80,6 +81,7 @@ def test_two_processes_train_one_model_by_one_clock(root, phantoms, model):
     assert together["images"] == 2  # the starting model was trained on the third
     assert together["clear"]["values"] == pytest.approx(alone["clear"]["values"], rel=0.01)
     assert len(list(Path("out/logs").iterdir())) == 1
+    assert len(load("out", bundle_dir=".", device="cpu").shape) == 26  # its stored config opens without torchrun
 
 
 def test_two_processes_predict_and_evaluate_as_one_does(root, few_phantoms, model):

@@ -29,6 +29,7 @@ def test_lossless_compression_is_decoded_and_half_of_it_is_an_error(compressor, 
     path = write_compressed(Path("a.dcm"), PICTURE, compressor)
     assert pydicom.dcmread(path).file_meta.TransferSyntaxUID == syntax
     np.testing.assert_array_equal(read_image(path), PICTURE)
+    assert read_header(path).spacing is None  # ITK writes ones
     path.write_bytes(path.read_bytes()[:-1000])
     with pytest.raises(ImageError, match=r"a\.dcm: is cut short"):
         read_image(path)

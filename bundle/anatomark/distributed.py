@@ -24,10 +24,9 @@ def local_device() -> torch.device:
 
 
 def join(device: str | torch.device) -> None:
+    """Without torchrun there is nothing to join, as when MONAI opens the config that a model was trained by."""
     global _group
-    if "RANK" not in os.environ:
-        raise InputError("the multi_gpu configs are for torchrun, which sets RANK")
-    if _group is None:
+    if _group is None and "RANK" in os.environ:
         if on_gpu := torch.device(device).type == "cuda":
             torch.cuda.set_device(device)
         dist.init_process_group("nccl" if on_gpu else "gloo")

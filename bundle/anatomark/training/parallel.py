@@ -7,6 +7,7 @@ from ignite.engine import Engine, Events
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from anatomark import distributed
 from anatomark.networks import Localizer
 from anatomark.training.step import ViewInferer
 
@@ -27,15 +28,18 @@ class ParallelViewInferer(ViewInferer):
 
     def __init__(self, network: Localizer, validator: Engine) -> None:
         self.network, self.validator = network, validator
+        self.parallel: nn.Module = _Pass(network)
 
     def attach(self, engine: Engine) -> None:
+        if distributed.processes() == 1:
+            return
         engine.add_event_handler(Events.STARTED, self._wrap)
         self.validator.add_event_handler(Events.STARTED, self.equalise)
         engine.add_event_handler(Events.TERMINATE, self.equalise)
 
     def _wrap(self) -> None:
         self.equalise()
-        self.parallel = DistributedDataParallel(_Pass(self.network))
+        self.parallel = DistributedDataParallel(self.parallel)
 
     def equalise(self) -> None:
         """Gradients keep the parameters equal. The prior and the batch statistics are the first process's."""

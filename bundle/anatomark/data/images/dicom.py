@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 import pydicom
-from pydicom.uid import UID, SecondaryCaptureImageStorage
+from pydicom.uid import UID
 
 from anatomark.data.images import itk
-from anatomark.data.images.header import SEVERAL, Header, Spacing, plausible
+from anatomark.data.images.header import SEVERAL, Header, Spacing, plausible, stated
 
 UNDEFINED_LENGTH = 0xFFFFFFFF
 
@@ -50,10 +50,10 @@ def _spacing(tags: Any) -> Spacing | None:
     at_detector = [
         Spacing(mm, keyword, "uncorrected")
         for keyword in ("ImagerPixelSpacing", "NominalScannedPixelSpacing")
-        if (mm := plausible(_pair(tags, keyword)))
+        if (mm := stated(_pair(tags, keyword)))
     ]
-    mm = plausible(_pair(tags, "PixelSpacing"))
-    if mm is None or (mm == [1, 1] and _class_of(tags) == SecondaryCaptureImageStorage):  # a converter's filler
+    mm = stated(_pair(tags, "PixelSpacing"))
+    if mm is None:
         return next(iter(at_detector), None)
     if tags.get("PixelSpacingCalibrationType"):
         return Spacing(mm, "PixelSpacing", "corrected")

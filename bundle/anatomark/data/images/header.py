@@ -63,6 +63,11 @@ def plausible(values: Any) -> list[float] | None:
         return None
 
 
+def stated(values: Any) -> list[float] | None:
+    """As `plausible`. Converters write 1 x 1 mm where they have no spacing, and no detector has such pixels."""
+    return None if (mm := plausible(values)) == [1, 1] else mm
+
+
 def check_ruler(ruler: Any) -> list[float]:
     """x1, y1, x2, y2 and the millimetres between those two points."""
     if not isinstance(ruler, list | tuple) or len(ruler) != 5:

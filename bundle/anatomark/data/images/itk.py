@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from anatomark import files
-from anatomark.data.images.header import SEVERAL, Header, Spacing, plausible
+from anatomark.data.images.header import SEVERAL, Header, Spacing, stated
 
 READERS = {
     ".dcm": "GDCM",
@@ -53,7 +53,7 @@ def _axes(reader: Any) -> list[int]:
 
 def _header(reader: Any) -> Header:
     size, steps = ([values[axis] for axis in _axes(reader)] for values in (reader.GetSize(), reader.GetSpacing()))
-    mm = None if steps == [1, 1] else plausible(steps)  # these formats write ones where there is no spacing
+    mm = stated(steps)
     return Header(tuple(size), mm and Spacing(mm, "header"))  # type: ignore[arg-type]
 
 
