@@ -13,14 +13,14 @@ from tqdm import tqdm
 
 from anatomark import distributed
 from anatomark.data.dataset import Case
-from anatomark.evaluation.occlusion import Occlude
+from anatomark.evaluation.occlusion import FILLINGS, Occlude
 from anatomark.prediction.predictor import Locator, Sample, Samples
 from anatomark.store import StoredModel, image_mark
 from anatomark.uncertainty.calibration import LEVEL, Calibration, Observations, in_view
 
 log = logging.getLogger(__name__)
 COVERED_COPIES = 40  # images that are also shown with covers, to calibrate hidden landmarks
-COVERS = ("grey", "black", "white", "textured", "blurred")
+COVERS = list(FILLINGS)  # kinds that training never draws too, as a clinic's covers are not ours
 
 
 def unseen_by(model: StoredModel, cases: Sequence[Case], everyone: Iterable[Case]) -> list[Case]:

@@ -81,7 +81,7 @@ def draw_overlay(image: Tensor, to_input: Tensor, result: dict[str, Any]) -> Ima
     taken: list[tuple[float, ...]] = [(x - 3, y - 3, x + 3, y + 3) for x, y in points]
     for index, (landmark, (x, y)) in enumerate(zip(landmarks, points, strict=True)):
         colour = COLOURS[landmark["status"]]
-        draw.circle((round(x), round(y)), 2, colour)
+        draw.circle((round(x), round(y)), 3, colour, "black")
         tile = lettering(str(index + 1), colour)
         picture.paste(tile, _free_corner(x, y, tile, taken), tile)
     for index, entry in enumerate(legend):

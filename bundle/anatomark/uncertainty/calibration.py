@@ -133,7 +133,9 @@ class Calibration:
     def shapes(self, scatter: Tensor, hidden: Tensor, level: float) -> Tensor:
         """The regions, in the axes of the view."""
         gaussian = float(chdtri(int(scatter.shape[-1]), 1 - level))
-        clear, covered = (each.quantile(level) if each.values else gaussian for each in (self.clear, self.hidden))
+        clear = self.clear.quantile(level) if self.clear.values else gaussian
+        # Real covers are not the ones that calibration draws, so these regions aim at half the misses.
+        covered = self.hidden.quantile((1 + level) / 2) if self.hidden.values else gaussian
         shapes = _corrected(scatter, scatter.new_tensor(self.corrections)) if self.clear.values else scatter
         return torch.where(hidden[..., None, None], covered * scatter, clear * shapes)
 
