@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +14,13 @@ ROOT = Path(__file__).resolve().parents[1]
 os.environ["HF_HUB_OFFLINE"] = "1"  # nothing in the tests may need the network
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """One for all workers, and not the user's."""
+    base = tmp_path_factory.getbasetemp()
+    os.environ["ANATOMARK_CACHE"] = str(base.parent if "PYTEST_XDIST_WORKER" in os.environ else base)
 
 
 @pytest.fixture(autouse=True)
@@ -83,3 +91,31 @@ def python():
         return subprocess.run([sys.executable, "-m", module, *map(str, arguments)], capture_output=True, text=True)
 
     return run
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = os.environ.get("ANATOMARK_CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
+    if not program:
+        pytest.skip("needs Chromium on PATH, or its path in ANATOMARK_CHROMIUM")
+    from playwright.sync_api import sync_playwright  # the server's environment has none
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def open_page(browser):
+    context, problems = browser.new_context(viewport={"width": 1400, "height": 900}, offline=True), []
+
+    def open_page(path):
+        page = context.new_page()
+        page.on("pageerror", problems.append)
+        page.on("dialog", problems.append)
+        page.on("console", problems.append)
+        page.goto(Path(shutil.copy(path, "alone.html")).absolute().as_uri())  # with no other file beside it
+        return page
+
+    yield open_page
+    context.close()
+    assert problems == []

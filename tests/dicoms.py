@@ -36,3 +36,19 @@ def write_compressed(path, pixels, compressor):
     writer.SetCompressor(compressor)
     writer.Execute(sitk.GetImageFromArray(pixels))
     return path
+
+
+def write_series(folder, volume, **tags):
+    """A SimpleITK volume as a CT's slices, whose names and instance numbers are in no order."""
+    folder.mkdir(parents=True, exist_ok=True)
+    voxels, direction = sitk.GetArrayFromImage(volume), np.reshape(volume.GetDirection(), (3, 3))
+    common = {"StudyInstanceUID": uid.generate_uid(), "SeriesInstanceUID": uid.generate_uid(), "Modality": "CT"}
+    common |= {"ImageOrientationPatient": direction.T[:2].ravel().round(7).tolist()}
+    common |= {"PixelSpacing": np.round(volume.GetSpacing()[1::-1], 7).tolist(), "SliceThickness": 9, "RescaleSlope": 1}
+    paths = []
+    for index, number in enumerate(np.random.default_rng(0).permutation(len(voxels)).tolist()):
+        own = {"ImagePositionPatient": np.round(volume.TransformIndexToPhysicalPoint((0, 0, index)), 5).tolist()}
+        own |= {"InstanceNumber": number, "RescaleIntercept": -number}
+        path = folder / f"IM{common['SeriesInstanceUID'][-4:]}{number}"
+        paths.append(write_dicom(path, voxels[index] + np.int16(number), uid.CTImageStorage, **common | own | tags))
+    return paths

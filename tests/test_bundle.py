@@ -38,7 +38,7 @@ def test_monai_loads_a_trained_model_whole(model, predictor):
     network = load(model.name, bundle_dir=model.parent, device="cpu").eval()
     image = torch.rand(1, 1, 200, 150)
     with torch.no_grad():
-        torch.testing.assert_close(network(image), predictor.network(image))
+        torch.testing.assert_close(network(image), predictor.stored.network()(image))
 
 
 def test_the_root_metadata_is_the_configs(root):
@@ -49,7 +49,7 @@ def test_training_and_inference_preprocess_alike(root):
     train, inference = (
         json.dumps(read(root / f"configs/{name}.json")["preprocessing"]) for name in ("train", "inference")
     )
-    assert train.replace("@plan", "@network") == inference
+    assert train.replace("@plan.spatial", "@stored.spatial").replace("@plan", "@network") == inference
 
 
 def test_three_doors_give_the_same_points(python, phantoms, model, predictor):

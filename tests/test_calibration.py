@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 
 import anatomark
 from anatomark import InputError
@@ -34,22 +33,20 @@ def simulated(images, seed):
     rng = np.random.default_rng(seed)
     sizes = rng.lognormal(0, 0.5, (images, 3, 1))
     offsets = rng.standard_t(5, (images, 3, 2)) * sizes * [[1, 1], [4, 0.7], [2, 2]]
-    scatter = torch.tensor(sizes[..., None] ** 2 * np.eye(2))
-    hidden = torch.zeros(images, 3, dtype=torch.bool)
-    return Observations(
-        torch.tensor(offsets), scatter, hidden, torch.ones(images, 3), hidden[:, 0], torch.arange(images)
-    )
+    scatter = np.array(sizes[..., None] ** 2 * np.eye(2))
+    hidden = np.zeros((images, 3), bool)
+    return Observations(np.array(offsets), scatter, hidden, np.ones((images, 3)), hidden[:, 0], np.arange(images))
 
 
 def inside(calibration, new, level):
-    frame = torch.eye(2).double()
+    frame = np.eye(2)
     regions = [calibration.regions({"scatter": s, "frame": frame, "hidden": new.hidden[0]}, level) for s in new.scatter]
-    return (squared_distance(new.offsets, torch.stack(regions)) <= 1).double()
+    return squared_distance(new.offsets, np.stack(regions)) <= 1
 
 
 @pytest.mark.parametrize("level", [0.8, 0.95])
 def test_regions_hold_new_labels_as_often_as_they_claim(level):
-    within = torch.cat(
+    within = np.concatenate(
         [inside(Calibration.fit(simulated(100, n), "set"), simulated(300, 50 + n), level) for n in range(8)]
     )
     assert within.mean() == pytest.approx(level, abs=0.015)
@@ -58,7 +55,7 @@ def test_regions_hold_new_labels_as_often_as_they_claim(level):
 
 def test_missing_labels_are_masked_and_a_landmark_with_few_claims_nothing():
     seen = simulated(40, 0)
-    seen.offsets[3:, 2] = torch.nan
+    seen.offsets[3:, 2] = np.nan
     calibration = Calibration.fit(seen, "set")
     assert np.isfinite(calibration.corrections).all()
     assert calibration.claims([False] * 3, 0.95, 0) == [True, True, False]

@@ -70,10 +70,10 @@ def test_monai_downloads_loads_verifies_and_runs_it_with_equal_numbers(shared, c
     image, expected = phantoms / "images/023.png", anatomark.load(calibrated)
     network, given = (
         bundle.load("hands", bundle_dir="served", device="cpu").eval(),
-        expected.prepare(image)["image"][None],
+        torch.tensor(expected.prepare(image)["image"])[None],
     )
     with torch.no_grad():
-        torch.testing.assert_close(network(given), expected.network(given))
+        torch.testing.assert_close(network(given), expected.stored.network()(given))
     paths = {"meta_file": "copied/hands/configs/metadata.json", "config_file": "copied/hands/configs/inference.json"}
     bundle.run("inference", **paths, logging_file=False, dataset_dir=str(image), output_dir="out")
     assert json.loads(Path("out/023.png.json").read_text()) == expected(image)
@@ -141,7 +141,7 @@ def test_ckpt_export_gives_torchscript_that_takes_any_size(model, predictor, pha
         "config_file": "configs/inference.json",
     }
     bundle.ckpt_export("network_def", "model.ts", **{key: str(model / path) for key, path in paths.items()})
-    image = predictor.prepare(phantoms / "images/023.png")["image"][None]
+    image = torch.tensor(predictor.prepare(phantoms / "images/023.png")["image"])[None]
     with torch.no_grad():
-        expected = predictor.network(image).repeat(2, 1, 1)
+        expected = predictor.stored.network()(image).repeat(2, 1, 1)
         torch.testing.assert_close(torch.jit.load("model.ts")(image.repeat(2, 1, 1, 1)), expected, atol=0.02, rtol=0)

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
+from scipy.spatial.transform import Rotation
 
 from anatomark import geometry
 from anatomark.data.transforms import Reduced
@@ -55,15 +56,35 @@ def test_a_point_survives_reducing_and_squaring_the_pixels(dims, seed):
     torch.manual_seed(seed)
     size = (torch.tensor(SIZES[dims]) * (2 if dims == 2 else 1) + torch.randint(9, (dims,))).tolist()
     point = torch.tensor(size) * (0.35 + 0.3 * torch.rand(1, dims))
-    sample = {"size": size, "points": point, "pixel": (0.1 + 0.15 * torch.rand(dims)).tolist()}
+    sample = {"size": size, "points": point.numpy(), "axes": np.diag(0.1 + 0.15 * torch.rand(dims))}
+    if dims == 3:  # stored obliquely, and with one axis reversed
+        sample["axes"] = geometry.rotation(torch.randn(3), 3).numpy() @ sample["axes"] * [1, -1, 1]
     for axis in range(dims):
-        reduced = Reduced(int(torch.randint(15, 60, ())))({**sample, "image": ramps(size)[0, [axis]]})
-        assert geometry.sample(reduced["image"][None], reduced["points"][None]).item() == pytest.approx(
-            point[0, axis].item(), abs=0.01
-        )
-        assert (geometry.apply(reduced["to_input"], reduced["points"]) - point).abs().max() < 0.01
-        sides = reduced["to_input"].diag()[:dims] * torch.tensor(sample["pixel"])
-        assert sides.max() / sides.min() == pytest.approx(1, abs=1e-5)
+        reduced = Reduced(int(torch.randint(15, 60, ())))({**sample, "image": ramps(size)[0, [axis]].numpy()})
+        seen = ndimage.map_coordinates(reduced["image"][0], reduced["points"].T[::-1], order=1)
+        assert seen.item() == pytest.approx(point[0, axis].item(), abs=0.01)
+        np.testing.assert_allclose(geometry.apply(reduced["to_input"], reduced["points"]), point, atol=0.01)
+        sides = sample["axes"] @ reduced["to_input"][:dims, :dims]
+        np.testing.assert_allclose(sides / sides[0, 0], np.eye(dims), atol=1e-5)
+
+
+def test_blank_margins_cost_no_resolution():
+    picture = np.random.default_rng(0).random((240, 180), np.float32)
+    plain, padded = (
+        Reduced(60)({"image": each[None], "size": each.shape[::-1], "axes": np.eye(2)})
+        for each in (picture, np.pad(picture, ((96, 144), (40, 140))))
+    )
+    np.testing.assert_allclose(padded["image"][0, :, :45], plain["image"][0], atol=1e-6)
+    assert (padded["to_input"] - plain["to_input"])[:2].tolist() == [[0, 0, 40], [0, 0, 96]]
+
+
+@given(seed=seeds)
+def test_a_rotation_in_3d_is_scipys(seed):
+    torch.manual_seed(seed)
+    source, target = (each - each.mean(0) for each in 30 * torch.randn(2, 6, 3))
+    linear = geometry.fit_similarity(source, target)[:3, :3]
+    expected = Rotation.align_vectors(target, source)[0].as_matrix()
+    np.testing.assert_allclose(linear / linear.det() ** (1 / 3), expected, atol=2e-3)
 
 
 @in_2d_and_3d

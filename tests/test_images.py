@@ -69,7 +69,7 @@ def test_strays_are_counted_and_our_own_pictures_are_not_inputs(tmp_path):
     assert find_images(tmp_path) == ([tmp_path / "b.PNG", tmp_path / "sub/a.jpeg"], 2)
 
 
-@pytest.mark.parametrize("spacing", [0, -0.1, float("nan"), 100, "0.1", True, [0.1, 0.1, 0.1], [0.01, 1]])
+@pytest.mark.parametrize("spacing", [0, -0.1, float("nan"), 100, "0.1", True, [0.1] * 4, [0.01, 1]])
 def test_an_impossible_spacing_is_refused(spacing):
     with pytest.raises(InputError, match="spacing"):
         as_spacing(spacing)

@@ -13,7 +13,7 @@ from pydicom import examples, uid
 from pydicom.encaps import encapsulate
 
 from anatomark import ImageError
-from anatomark.data.images import find_images, read_header, read_image, to_world
+from anatomark.data.images import find_images, read_header, read_image, read_with_header, to_world
 from dicoms import write_compressed, write_dicom
 
 PICTURE = np.random.default_rng(0).integers(4096, size=(40, 60)).astype(np.uint16)
@@ -113,8 +113,8 @@ def test_a_single_slice_of_any_axis_is_a_picture_and_a_volume_is_not():
     np.testing.assert_array_equal(read_image(Path("a.nii")), PICTURE)
     assert read_header(Path("a.nii")).spacing_mm == [0.1, 0.2]
     nibabel.save(nibabel.Nifti1Image(np.zeros((4, 5, 6), np.int16), np.eye(4)), "a.nii")
-    with pytest.raises(ImageError, match="a volume"):
-        read_image(Path("a.nii"))
+    with pytest.raises(ImageError, match="a 3D volume of 4 x 5 x 6 voxels"):
+        read_with_header(Path("a.nii"), 2)
 
 
 @pytest.mark.parametrize("name", ["a.png", "a.tif"])

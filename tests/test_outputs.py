@@ -112,7 +112,7 @@ def test_an_interrupted_batch_keeps_what_it_finished_and_goes_on(model, few_phan
         with pytest.raises(KeyboardInterrupt):
             anatomark.predict(images, model, "out")
     finished = {path: path.stat().st_mtime_ns for path in Path("out").glob("*.json")}
-    assert len(finished) == 3
+    assert {path.name[:3] for path in finished} - {"004"} == {"000", "001", "002"}  # the next may be under way
     assert len(anatomark.predict(images, model, "out")) == 5
     assert {path: path.stat().st_mtime_ns for path in finished} == finished
     anatomark.predict(images, model, "unbroken")

@@ -1,15 +1,13 @@
 """The review page, in a real Chromium."""
 
 import json
-import os
 import re
-import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import anatomark
 from anatomark.data.anatomy import load_anatomy
@@ -17,15 +15,6 @@ from anatomark.measuring.values import measure
 from dicoms import write_dicom
 
 ODD_NAME = "<img src=x onerror=alert(1)>"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = os.environ.get("ANATOMARK_CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
-    if not program:
-        pytest.skip("needs Chromium on PATH, or its path in ANATOMARK_CHROMIUM")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
 
 
 @pytest.fixture(scope="module")
@@ -40,23 +29,6 @@ def batch(phantoms, calibrated, tmp_path_factory):
     (folder / "anatomy.json").write_text(anatomy.replace("@", json.dumps(odd)))
     anatomark.predict(folder / "in", calibrated, folder / "out", anatomy=folder / "anatomy.json")
     return folder
-
-
-@pytest.fixture
-def open_page(browser):
-    context, problems = browser.new_context(viewport={"width": 1400, "height": 900}, offline=True), []
-
-    def open_page(path):
-        page = context.new_page()
-        page.on("pageerror", problems.append)
-        page.on("dialog", problems.append)
-        page.on("console", problems.append)
-        page.goto(Path(shutil.copy(path, "alone.html")).absolute().as_uri())  # with no other file beside it
-        return page
-
-    yield open_page
-    context.close()
-    assert problems == []
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -43,10 +44,9 @@ def studies(few_phantoms, tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="module")
-def url(studies, tmp_path_factory):
-    log = tmp_path_factory.mktemp("server") / "log"
-    command = [sys.executable, "-m", "anatomark", "serve", "--studies", studies, "--model", "ceph", "--port", "0"]
+@contextmanager
+def serving(studies, model, log):
+    command = [sys.executable, "-m", "anatomark", "serve", "--studies", studies, "--model", model, "--port", "0"]
     with log.open("w") as stream, subprocess.Popen(command, stdout=stream, stderr=stream) as server:
         try:
             while not (found := re.search(r"http://127\.0\.0\.1:\d+", log.read_text())):
@@ -55,6 +55,12 @@ def url(studies, tmp_path_factory):
             yield found[0]
         finally:
             server.terminate()
+
+
+@pytest.fixture(scope="module")
+def url(studies, tmp_path_factory):
+    with serving(studies, "ceph", tmp_path_factory.mktemp("server") / "log") as address:
+        yield address
 
 
 @pytest.fixture
@@ -151,3 +157,20 @@ def test_the_loop_of_choosing_correcting_training_and_inferring(client, url, stu
     assert errors[1] < errors[0] / 2
     assert json.loads((model / "configs/metadata.json").read_text())["training"]["images"] == 2
     assert digest(SHIPPED_MODELS["ceph"] / WEIGHTS) == shipped
+
+
+def test_volumes_are_inferred_and_labelled_in_the_world():
+    anatomark.make_phantoms("spines", count=3, dims=3)
+    model = anatomark.train("spines", "spine", epochs=0, recipe=["quick", "no-prior"])
+    expected = anatomark.load(model)("spines/images/001.nii.gz")
+    with serving("spines/images", model, Path("log")) as address:
+        client = label_client.MONAILabelClient(address, ".")
+        assert client.info()["models"]["spine"]["dimension"] == 3
+        path, result = client.infer("spine", "001", {})
+        assert result["landmarks"] == expected["landmarks"]
+        point = json.loads(Path(path).read_text())["markups"][0]["controlPoints"][0]
+        landmark = next(each for each in result["landmarks"] if each["name"] == point["label"])
+        assert point["position"] == pytest.approx(landmark["world_lps"], abs=1e-3)
+        client.save_label("001", shutil.copy(path, "saved.mrk.json"))
+    data = anatomark.import_labels("spines/images", "spines/images/labels/final", "set")
+    assert data.select()[0].points[data.anatomy.index(point["label"])] == pytest.approx(landmark["position"], abs=1e-3)

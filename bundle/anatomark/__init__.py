@@ -1,4 +1,4 @@
-"""Anatomark finds anatomical landmarks in radiographs.
+"""Anatomark finds anatomical landmarks in radiographs and volumes.
 
 The functions below are loaded on first use, because importing MONAI takes seconds.
 """
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from anatomark.serving.server import serve
     from anatomark.sharing.export import export
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "ImageError",
     "IncompleteBatch",

@@ -1,15 +1,21 @@
-"""The Python API. Each function runs one of the bundle's configs, as the command line and monai.bundle do."""
+"""The Python API. Each function runs one of the bundle's configs, as the command line and monai.bundle do.
+
+Only the default prediction on a CPU is put together directly: reading a config needs MONAI, which is slow to import.
+"""
 
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from anatomark.data.anatomy import shipped_names
 from anatomark.errors import InputError, plain_errors
 from anatomark.files import PathLike, read_json, several
+from anatomark.prediction.batch import Batch
 from anatomark.prediction.predictor import Predictor
-from anatomark.store import SHIPPED_MODELS
-from anatomark.training.encoder import is_hub_name
-from anatomark.workflow import CONFIGS, measure_files, open_workflow, recipe_files, run_workflow
+from anatomark.store import SHIPPED_MODELS, StoredModel
+from anatomark.threads import may_have_gpu
+from anatomark.uncertainty.calibration import LEVEL
 
 
 def _path(path: PathLike | None) -> Path | None:
@@ -21,8 +27,25 @@ def _model(model: PathLike | None) -> PathLike | None:
     return model if model in SHIPPED_MODELS else _path(model)
 
 
+def _anatomy(anatomy: PathLike | None) -> PathLike | None:
+    return anatomy if anatomy in shipped_names() else _path(anatomy)
+
+
+def _workflow() -> Any:
+    return import_module("anatomark.workflow")
+
+
+def _is_default(measure: str | None, samples: int | None, device: Any) -> bool:
+    on_cpu = str(device) == "cpu" or (device is None and not may_have_gpu())
+    return on_cpu and measure in (None, "region") and samples is None
+
+
+def _stored(model: PathLike, coverage: float | None, anatomy: PathLike | None) -> StoredModel:
+    return StoredModel(model, LEVEL if coverage is None else coverage, anatomy)
+
+
 def _measure(measure: str | None, samples: int | None) -> list[Path]:
-    overlays = measure_files(measure)
+    overlays = _workflow().measure_files(measure)
     if samples is not None and not any("samples" in read_json(path) for path in overlays):
         raise InputError("--samples goes with the measures dropout and combined")
     return overlays
@@ -38,12 +61,13 @@ def load(
     device: str | None = None,
 ) -> Predictor:
     """A model to call on a path or an array: "ceph", "hand", or a folder that `train` wrote."""
+    if _is_default(measure, samples, device):
+        return Predictor.default(_stored(model, coverage, anatomy))
     options: dict[str, Any] = {"model": _model(model), "coverage": coverage, "samples": samples, "device": device}
-    options["anatomy"] = _path(anatomy)
+    options["anatomy"] = _anatomy(anatomy)
     with plain_errors():
-        return open_workflow("inference.json", _measure(measure, samples), **options).parser.get_parsed_content(
-            "predictor"
-        )
+        workflow = _workflow().open_workflow("inference.json", _measure(measure, samples), **options)
+        return workflow.parser.get_parsed_content("predictor")
 
 
 def load_each(models: PathLike | Sequence[PathLike], **options: Any) -> list[Predictor]:
@@ -71,17 +95,21 @@ def predict(
     Returns the JSON files. Results that the same call has written before are kept.
     Raises `IncompleteBatch`, once the rest are written, if some images cannot be read.
     """
-    return run_workflow(
+    sources = [Path(path) for path in several(inputs)]
+    if _is_default(measure, samples, device):
+        stored = _stored(model, coverage, anatomy)
+        return Batch(sources, Path(out), stored, spacing, overwrite, None, ruler, spacings, formats).run()
+    return _workflow().run_workflow(
         "inference.json",
         _measure(measure, samples),
-        dataset_dir=[Path(path) for path in several(inputs)],
+        dataset_dir=sources,
         model=_model(model),
         output_dir=Path(out),
         spacing=spacing,
         spacings=_path(spacings),
         ruler=ruler,
         formats=formats,
-        anatomy=_path(anatomy),
+        anatomy=_anatomy(anatomy),
         coverage=coverage,
         samples=samples,
         overwrite=overwrite,
@@ -108,6 +136,9 @@ def train(
 
     `members` makes it an ensemble, with `minutes` and `epochs` for each.
     """
+    from anatomark.training.encoder import is_hub_name
+    from anatomark.workflow import CONFIGS, recipe_files, run_workflow
+
     return run_workflow(
         "train.json",
         recipe_files(several(recipe)) + [CONFIGS / "ensemble.json"] * (members is not None),
@@ -141,7 +172,7 @@ def evaluate(
     device: str | None = None,
 ) -> dict[str, Any]:
     """Measure a model's errors, print their table, and write it with a JSON file and plots. Returns the JSON."""
-    return run_workflow(
+    return _workflow().run_workflow(
         "evaluate.json",
         dataset_dir=Path(dataset),
         model=_model(model),
@@ -175,7 +206,7 @@ def calibrate(
 
     For a model that was trained on all of them, `fold_models` predict the images that each has not seen.
     """
-    return run_workflow(
+    return _workflow().run_workflow(
         "calibrate.json",
         dataset_dir=Path(dataset),
         model=_model(model),

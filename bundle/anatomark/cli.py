@@ -23,7 +23,7 @@ def _spacing(text: str) -> list[float]:
 # Options that several verbs take.
 SHARED: dict[str, dict[str, Any]] = {
     "--model": {"required": True, "help": "ceph, hand, or a folder that train wrote"},
-    "--spacing": {"type": _spacing, "metavar": "MM", "help": "millimetres per pixel: 0.1, or 0.1x0.2 for x and y"},
+    "--spacing": {"type": _spacing, "metavar": "MM", "help": "millimetres per pixel: 0.1, or 0.1x0.2 for each axis"},
     "--minutes": {"type": float, "metavar": "N", "help": "train for this long (default: 10)"},
     "--epochs": {"type": int, "metavar": "N", "help": "train for this many passes over the images"},
     "--recipe": {"action": "append", "metavar": "NAME", "help": "a recipe or a JSON overlay; may be repeated"},
@@ -44,7 +44,7 @@ MEASURING = "--coverage", "--measure", "--samples"
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "anatomark",
-        description="Find anatomical landmarks in radiographs.",
+        description="Find anatomical landmarks in radiographs and volumes.",
         epilog="Exit status: 0 done, 1 some images could not be read (the rest are done), 2 wrong call.",
         allow_abbrev=False,
     )
@@ -63,15 +63,20 @@ def build_parser() -> argparse.ArgumentParser:
     add("--out", metavar="DIR", help="default: a new folder in runs")
     add("--minutes", type=float, metavar="N", help="train for this long (default: 1)")
 
-    add = verb("phantom", "write a dataset of synthetic hands", "--seed")
+    add = verb("phantom", "write a dataset of synthetic hands or spines", "--seed")
     add("out", metavar="OUT")
     add("--count", type=int, metavar="N", help="images (default: 75)")
+    add("--dims", type=int, choices=[2, 3], help="2 for radiographs of hands (default), 3 for CT volumes of spines")
 
     add = verb("import", "make a checked dataset from images and labels", "--spacing")
     add("images", metavar="IMAGES", help="a folder")
     add("labels", metavar="LABELS", nargs="+", help="CSV, COCO, CVAT or corrections; LabelMe, Slicer or result folders")
     add("--out", required=True, metavar="DATASET")
-    add("--anatomy", metavar="NAME", help="cephalometric, hand, phantom or a file (default: the names in the labels)")
+    add(
+        "--anatomy",
+        metavar="NAME",
+        help="cephalometric, hand, phantom, spine or a file (default: the labels' names)",
+    )
     add("--average", action="store_true", help="take the mean where several label files label one image")
     add(
         "--mask-faulty",
@@ -106,7 +111,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
 
     add = verb("predict", "find the landmarks of images", "--model", "--spacing", *MEASURING, "--device")
-    add("inputs", metavar="INPUT", nargs="+", help="files or folders")
+    add("inputs", metavar="INPUT", nargs="+", help="files, folders, or folders of a DICOM series")
     add("--out", required=True, metavar="DIR", help="the same command goes on with a batch that is unfinished there")
     add(
         "--ruler",

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from anatomark import files
 from anatomark.api import evaluate, predict, train
-from anatomark.data.phantom import SPACING_MM, make_phantoms
+from anatomark.data.phantom import make_phantoms
+from anatomark.data.phantom.hand import SPACING_MM
 
 log = logging.getLogger(__name__)
 

@@ -6,42 +6,45 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-import torch
-import torch.distributed as dist
-
 from anatomark.errors import InputError
 
 T = TypeVar("T")
 # Our own group, so that a caller's distributed program is never sharded behind its back. It carries Python
 # objects through Gloo, which leaves the GPUs' queues alone.
 _group: Any = None
+_dist: Any = None  # torch.distributed, which a single process need not import
 
 
-def local_device() -> torch.device:
+def local_device() -> Any:
+    import torch
+
     return (
         torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0))) if torch.cuda.is_available() else torch.device("cpu")
     )
 
 
-def join(device: str | torch.device) -> None:
+def join(device: Any) -> None:
     """Without torchrun there is nothing to join, as when MONAI opens the config that a model was trained by."""
-    global _group
+    global _group, _dist
     if _group is None and "RANK" in os.environ:
+        import torch
+        import torch.distributed as dist
+
         if on_gpu := torch.device(device).type == "cuda":
             torch.cuda.set_device(device)
         dist.init_process_group("nccl" if on_gpu else "gloo")
         atexit.register(dist.destroy_process_group)
-        _group = dist.new_group(backend="gloo")
+        _group, _dist = dist.new_group(backend="gloo"), dist
     if not is_main():
         logging.getLogger("anatomark").setLevel(logging.ERROR)
 
 
 def rank() -> int:
-    return 0 if _group is None else dist.get_rank()
+    return 0 if _group is None else _dist.get_rank()
 
 
 def processes() -> int:
-    return 1 if _group is None else dist.get_world_size()
+    return 1 if _group is None else _dist.get_world_size()
 
 
 def is_main() -> bool:
@@ -58,7 +61,7 @@ def gathered(items: list[T]) -> list[T]:
     if _group is None:
         return items
     parts: list[Any] = [None] * processes()
-    dist.all_gather_object(parts, items, _group)
+    _dist.all_gather_object(parts, items, _group)
     return [part[index] for index in range(max(map(len, parts))) for part in parts if index < len(part)]
 
 
@@ -72,7 +75,7 @@ def on_main(work: Callable[[], T]) -> T:
             outcome[0] = work()
         except InputError as error:
             outcome[1] = error
-    dist.broadcast_object_list(outcome, 0, _group)
+    _dist.broadcast_object_list(outcome, 0, _group)
     if outcome[1] is not None:
         raise outcome[1]
     return outcome[0]

@@ -149,6 +149,12 @@ def free_folder(stem: Path) -> Path:
     return next(name for name in names if not name.exists())
 
 
+def relative(path: Path, folder: Path) -> str:
+    """How a file in `folder` refers to `path`. A link stays a link."""
+    path, folder = path.parent.resolve() / path.name, folder.resolve()
+    return Path(os.path.relpath(path, folder) if path.anchor == folder.anchor else path).as_posix()
+
+
 def several(paths: PathLike | Sequence[PathLike]) -> Sequence[PathLike]:
     return [paths] if isinstance(paths, str | os.PathLike) else paths
 

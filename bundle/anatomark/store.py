@@ -1,26 +1,28 @@
 """A trained model on disk: finding it, checking it and loading it strictly."""
 
-import copy
 import hashlib
 import json
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import torch
-from monai.bundle import ConfigParser
-from torch import Tensor, nn
-
-from anatomark import __version__, files
+from anatomark import __version__, files, threads
 from anatomark.data.anatomy import Anatomy, load_anatomy
+from anatomark.data.images import image_digest
 from anatomark.errors import InputError, check_number
-from anatomark.networks import Network, first_member
+from anatomark.runtime.cache import cached, code_digests
+from anatomark.runtime.compiled import Compiled
 from anatomark.uncertainty.calibration import LEVEL, Calibration
 
+if TYPE_CHECKING:
+    from anatomark.networks import Network
+
+log = logging.getLogger(__name__)
 FORMAT = 1
 METADATA, ANATOMY, WEIGHTS, CARD = "configs/metadata.json", "models/anatomy.json", "models/model.pt", "docs/README.md"
 SEEN, CALIBRATION = "models/seen.json", "models/calibration.json"
@@ -52,6 +54,10 @@ def _short_hash(content: object) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
 
 
+def first_declared(network: dict[str, Any]) -> dict[str, Any]:
+    return network.get("members", [network])[0]
+
+
 class StoredModel:
     """A shipped model by name, or a folder that training wrote, to give regions of this `coverage`.
 
@@ -66,9 +72,11 @@ class StoredModel:
             raise InputError(f"{self.folder / METADATA}: does not describe an Anatomark model")
         files.check_format(self.folder / METADATA, self.metadata["anatomark_format"], FORMAT)
         self.anatomy = Anatomy(files.read_json(self.folder / ANATOMY), self.folder / ANATOMY)
+        if (count := len(self.declaration["shape"])) != len(self.anatomy.names):
+            raise InputError(f"{self.folder / ANATOMY}: does not have the network's {count} landmarks")
         if anatomy is not None:
             other = load_anatomy(anatomy if isinstance(anatomy, str) else files.as_path(anatomy, "anatomy"))
-            if len(other.names) != len(self.anatomy.names) or not self.has_landmarks_of(other):
+            if not self.has_landmarks_of(other):
                 raise InputError(
                     f"{anatomy}: must have the model's landmarks, in its order: {', '.join(self.anatomy.names)}"
                 )
@@ -81,7 +89,11 @@ class StoredModel:
     @property
     def declaration(self) -> dict[str, Any]:
         """Of the localizer, or of an ensemble's first."""
-        return self.metadata["network"]["members"][0] if self.is_ensemble else self.metadata["network"]
+        return first_declared(self.metadata["network"])
+
+    @property
+    def spatial_dims(self) -> int:
+        return len(self.declaration["view"])
 
     @cached_property
     def weights_digest(self) -> str:
@@ -106,19 +118,36 @@ class StoredModel:
         """The same landmarks in the same order, under any of their names."""
         return self.anatomy.find_in(anatomy) == list(range(len(anatomy.names)))
 
+    def check_takes(self, spatial_dims: int, source: object) -> None:
+        if spatial_dims != self.spatial_dims:
+            kinds = {2: "2D images", 3: "3D volumes"}
+            raise InputError(f"{source}: holds {kinds[spatial_dims]}, and the model is for {kinds[self.spatial_dims]}")
+
     @cached_property
     def seen(self) -> set[str]:
         """The `image_mark` of each file that the model was trained on."""
         return set(files.read_json(self.folder / SEEN)) if (self.folder / SEEN).exists() else set()
 
-    def network(self) -> Network:
+    def network(self) -> "Network":
         """Built as the metadata declares it, with its weights, in evaluation mode."""
-        parser = ConfigParser({"network": copy.deepcopy(self.metadata["network"])})
-        network: Network = parser.get_parsed_content("network")
-        if (count := len(first_member(network).shape)) != len(self.anatomy.names):
-            raise InputError(f"{self.folder / ANATOMY}: does not have the network's {count} landmarks")
-        load_strictly(network, read_weights(self.folder / WEIGHTS), self.folder / WEIGHTS)
-        return network.eval()
+        from anatomark.networks.weights import build  # torch and MONAI take seconds to import
+
+        return build(self.metadata["network"], self.folder / WEIGHTS)
+
+    def runtime(self, device: Any, cores: int | None = None) -> "Network | Compiled":
+        """The fastest form of the network: for radiographs on a CPU its graphs, if it has any, and else torch's."""
+
+        def compile_once() -> dict[str, bytes]:
+            log.info("Compiling the model for this machine, which is needed once.")
+            from anatomark.runtime.compiling import compile_steps
+
+            return compile_steps(self.network())
+
+        if str(device) == "cpu" and self.spatial_dims == 2 and not self.is_ensemble:
+            key = _short_hash([self.weights_digest, self.metadata["network"], code_digests()])
+            if graphs := cached(key, compile_once):
+                return Compiled(graphs, cores or threads.cores())
+        return self.network().to(device)
 
 
 def refuse_shipped(folder: Path) -> None:
@@ -141,30 +170,4 @@ def replacing(folder: Path, metadata: dict[str, Any]) -> Iterator[None]:
 
 def image_mark(path: Path) -> str:
     """Enough of a file's hash for evaluation to spot a training image, without its name."""
-    return files.digest(path)[:12]
-
-
-def read_weights(path: Path) -> Any:
-    try:
-        if path.suffix == ".safetensors":
-            from safetensors.torch import load_file
-
-            return load_file(path)
-        return torch.load(path, map_location="cpu", weights_only=True)
-    except Exception as error:  # a damaged archive fails in many ways
-        raise InputError(f"{path}: is not a readable weights file ({str(error).partition('.')[0]})") from error
-
-
-def load_strictly(module: nn.Module, weights: Any, source: object) -> None:
-    try:
-        module.load_state_dict(weights, strict=True)
-    except (RuntimeError, TypeError, AttributeError) as error:
-        raise InputError(f"{source}: the weights do not fit the network. {str(error)[:400]}") from None
-    if not all(tensor.isfinite().all() for tensor in module.state_dict().values()):
-        raise InputError(f"{source}: some weights are not finite numbers")
-
-
-def half_precision(module: nn.Module) -> dict[str, Tensor]:
-    """A flat state dict to store. A tensor too large for half precision keeps its own."""
-    weights = {name: tensor.detach().cpu().contiguous() for name, tensor in module.state_dict().items()}
-    return {k: t.half() if t.is_floating_point() and t.half().isfinite().all() else t for k, t in weights.items()}
+    return image_digest(path)[:12]

@@ -15,13 +15,19 @@ from typing import Any
 
 import torch
 from monai.bundle import ConfigParser, ConfigWorkflow
+from monai.transforms import Transform
 
 from anatomark import files
+from anatomark.data.transforms import ReadImaged, Reduced, ScalePercentilesd
 from anatomark.errors import InputError, plain_errors
 
 CONFIGS = files.SHIPPED / "configs"
 RECIPES = CONFIGS / "recipes"
 PATH_OPTIONS = ("bundle_root", "dataset_dir", "output_dir", "model", "from_model", "encoder", "spacings", "anatomy")
+
+# They do not import MONAI, whose CacheDataset keeps the work of a transform only if it is of this class.
+for _transform in (ReadImaged, Reduced, ScalePercentilesd):
+    Transform.register(_transform)
 
 
 def recipe_files(recipes: Sequence[files.PathLike]) -> list[Path]:

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from anatomark.auditing.duplicates import find_duplicates, thumbnail
 from anatomark.auditing.page import as_page, describe_duplicate, draw_suspect
 from anatomark.auditing.ranking import LIKELY_WRONG, Suspect, rank
 from anatomark.auditing.shape import Expectation, expect_from_shape
-from anatomark.data.dataset import Case, Dataset, load_dataset
+from anatomark.data.dataset import Case, Dataset, load_dataset, subject_numbers
 from anatomark.data.images import read_image
 from anatomark.errors import ImageError, IncompleteBatch, InputError, check_number
 
@@ -28,7 +28,7 @@ COLUMNS = ("rank", "image", "split", "landmark", "score", "reason", "picture")
 def _thumbnails(cases: list[Case], failures: list[str]) -> dict[Case, np.ndarray]:
     def read(case: Case) -> np.ndarray | None:
         try:
-            return thumbnail(read_image(case.image))
+            return thumbnail(read_image(case.image), case.axes)
         except ImageError as error:
             failures.append(str(error))
             return None
@@ -38,24 +38,25 @@ def _thumbnails(cases: list[Case], failures: list[str]) -> dict[Case, np.ndarray
 
 
 def _from_shape(cases: list[Case]) -> Expectation:
-    subjects = np.unique([case.group for case in cases], return_inverse=True)[1]
-    aspect = np.array([np.divide(case.pixel or [1, 1], min(case.pixel or [1])) for case in cases])[:, None]
-    points = np.stack([case.points for case in cases])
+    subjects, points = subject_numbers(cases), np.stack([case.points for case in cases])
     if subjects.max() + 1 < LEAST_SUBJECTS or points.shape[1] < 3:
         log.warning("Shape says nothing with fewer than %d subjects or 3 landmarks.", LEAST_SUBJECTS)
         return Expectation(points, 0 * points[..., 0])
-    expected = expect_from_shape(points * aspect, subjects)
-    return Expectation(expected.points / aspect, expected.misfit)
+    to_upright = np.array([case.axes.T / min(case.pixel or [1]) for case in cases])
+    expected = expect_from_shape(points @ to_upright, subjects)
+    return Expectation(expected.points @ np.linalg.inv(to_upright), expected.misfit)
 
 
-def _draw(suspects: list[Suspect], out: Path) -> dict[int, str]:
-    """Returns each suspect's picture by its id. Each image is read once."""
-    pictures = {id(suspect): f"pictures/{number:03d}.jpg" for number, suspect in enumerate(suspects, 1)}
-    for case in dict.fromkeys(suspect.case for suspect in suspects):
+def _draw(suspects: list[Suspect], readable: Container[Case], out: Path) -> dict[int, str]:
+    """Returns each suspect's picture by its rank. Each image is read once."""
+    pictures = {}
+    for case in dict.fromkeys(suspect.case for suspect in suspects if suspect.case in readable):
         image = read_image(case.image)
-        for suspect in (each for each in suspects if each.case is case):
-            with files.atomic(out / pictures[id(suspect)]) as partial:
-                draw_suspect(image, suspect).save(partial, "JPEG", quality=90)
+        for number, suspect in enumerate(suspects, 1):
+            if suspect.case is case:
+                pictures[number] = f"pictures/{number:03d}.jpg"
+                with files.atomic(out / pictures[number]) as partial:
+                    draw_suspect(image, suspect).save(partial, "JPEG", quality=90)
     return pictures
 
 
@@ -83,7 +84,7 @@ def _report(
             "reason": suspect.reason,
             "position": suspect.case.points[suspect.landmark].round(2).tolist(),
             "expected": suspect.expected.round(2).tolist(),
-            "picture": pictures.get(id(suspect)),
+            "picture": pictures.get(number),
         }
         for number, suspect in enumerate(suspects, 1)
     ]
@@ -131,7 +132,7 @@ def audit(
         }
         predicted = expect_from_models(data, model or fold_models(data, folds, folder / "folds", **settings), device)
     suspects = rank(cases, data.anatomy, _from_shape(cases), predicted)
-    report = _report(data, suspects, small, _draw([each for each in suspects[:top] if each.case in small], folder))
+    report = _report(data, suspects, small, _draw(suspects[:top], small, folder))
     report["evidence"] = "shape" if predicted is None else "shape and predictions"
     likely = sum(suspect.score > LIKELY_WRONG for suspect in suspects)
     summary = (

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.special import chdtri
 
 from anatomark.api import load_each
 from anatomark.auditing.shape import Expectation
@@ -12,11 +13,9 @@ from anatomark.data.dataset import Dataset, by_subject, in_order_of
 from anatomark.errors import InputError, check_number
 from anatomark.evaluation.folds import train_folds
 from anatomark.evaluation.observing import as_observations
-from anatomark.evaluation.recalibration import observe_unseen
+from anatomark.evaluation.recalibration import check_alike, observe_unseen
 from anatomark.files import PathLike
 from anatomark.uncertainty.calibration import cross_fitted, squared_distance
-
-MEDIAN_MISFIT = 1.39  # of a Gaussian in two dimensions
 
 
 def fold_models(dataset: Dataset, count: int, out: Path, **settings: Any) -> list[Path]:
@@ -39,8 +38,7 @@ def expect_from_models(dataset: Dataset, models: PathLike | Sequence[PathLike], 
     """For all of the dataset's images, in its order; NaN for those that no model could judge."""
     cases, predictors = dataset.select("all"), load_each(models, device=device)
     anatomy = predictors[0].stored.anatomy
-    if not all(predictor.stored.has_landmarks_of(anatomy) for predictor in predictors):
-        raise InputError("the models must have the same landmarks")
+    check_alike(predictors, dataset)
     rows = {case: row for row, case in enumerate(in_order_of(anatomy, dataset, cases))}
     samples = observe_unseen(predictors, list(rows), cases)
     if not samples:
@@ -48,11 +46,11 @@ def expect_from_models(dataset: Dataset, models: PathLike | Sequence[PathLike], 
             "the models were trained on all of these images, or reject them; pass --minutes in place of --model"
         )
     seen, columns = as_observations(samples), dataset.anatomy.find_in(anatomy)
-    misfits = squared_distance(seen.offsets, cross_fitted(seen, seen.offsets.isfinite().all(-1))).numpy()
-    misfits *= MEDIAN_MISFIT / np.nanmedian(misfits)
+    misfits = squared_distance(seen.offsets, cross_fitted(seen, np.isfinite(seen.offsets).all(-1)))
+    misfits *= chdtri(dataset.spatial_dims, 0.5) / np.nanmedian(misfits)  # to the median of a Gaussian's
     points = np.full((len(cases), *cases[0].points.shape), np.nan)
     expected = Expectation(points, points[..., 0].copy())
     for sample, misfit in zip(samples, misfits, strict=True):
-        expected.points[rows[sample["case"]]] = sample["pred"]["points"].numpy()[columns]
+        expected.points[rows[sample["case"]]] = sample["pred"]["points"][columns]
         expected.misfit[rows[sample["case"]]] = misfit[columns]
     return expected

@@ -26,7 +26,7 @@ def _scores(shape: Expectation, predicted: Expectation | None) -> np.ndarray:
     if predicted is None:
         return np.sqrt(shape.misfit)
     both = (np.sqrt(shape.misfit) + 2 * np.sqrt(predicted.misfit)) / 3
-    return np.sqrt(np.where(np.isnan(predicted.misfit), shape.misfit, both**2))
+    return np.where(np.isnan(predicted.misfit), np.sqrt(shape.misfit), both)
 
 
 def _reason(case: Case, landmark: int, expected: np.ndarray, scores: np.ndarray, anatomy: Anatomy, source: str) -> str:

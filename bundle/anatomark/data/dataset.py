@@ -4,15 +4,17 @@ import contextlib
 import hashlib
 import os
 import random
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from anatomark import files
+from anatomark import files, geometry
 from anatomark.data.anatomy import Anatomy, fold, load_anatomy
-from anatomark.data.images import as_spacing, read_header
+from anatomark.data.images import as_spacing, image_digest, read_header
+from anatomark.data.images.header import for_axes
 from anatomark.data.images.kinds import RASTER_EXTENSIONS
 from anatomark.errors import ImageError, InputError, listing
 
@@ -31,11 +33,16 @@ class Case:
     spacing_mm: list[float] | None = None
     subject: str | None = None
     aspect: list[float] | None = None  # from the image's header
+    direction: np.ndarray | None = None  # from a volume's header
 
     @property
     def pixel(self) -> list[float] | None:
         """Its sides in any unit, if they are known."""
         return self.spacing_mm or self.aspect
+
+    @property
+    def axes(self) -> np.ndarray:
+        return geometry.pixel_axes(self.pixel, self.direction, self.points.shape[1])
 
     @property
     def group(self) -> str:
@@ -51,6 +58,10 @@ class Dataset:
 
     def __post_init__(self) -> None:
         self.splits = {name: cases for name, cases in self.splits.items() if cases}
+        kinds = {case.points.shape[1]: case.image for cases in self.splits.values() for case in cases}
+        if len(kinds) > 1:
+            raise InputError(f"{kinds[2]} is a 2D image and {kinds[3]} a volume; a dataset holds one kind")
+        self.spatial_dims = next(iter(kinds), 2)
         sides: dict[str, str] = {}
         for name, cases in self.splits.items():
             for case in cases:
@@ -86,7 +97,7 @@ class Dataset:
     def signature(self) -> str:
         """Changes with any image's content, label, spacing, subject or split, but not with where the files lie."""
         described = [
-            (name, files.digest(case.image), case.points.tolist(), case.spacing_mm, case.subject)
+            (name, image_digest(case.image), case.points.tolist(), case.spacing_mm, case.subject)
             for name, cases in self.splits.items()
             for case in cases
         ]
@@ -95,7 +106,7 @@ class Dataset:
     def save(self, folder: Path) -> None:
         content: dict[str, Any] = {"format": FORMAT, "anatomy": self.anatomy.content}
         for name, cases in self.splits.items():
-            content[name] = [_entry(case, folder.resolve()) for case in cases]
+            content[name] = [_entry(case, folder) for case in cases]
         files.write_json(folder / FILE, content)
 
 
@@ -118,6 +129,10 @@ def by_subject(cases: list[Case], seed: int) -> list[list[Case]]:
     return random.Random(seed).sample(list(groups.values()), len(groups))
 
 
+def subject_numbers(cases: Iterable[Case]) -> np.ndarray:
+    return np.unique([case.group for case in cases], return_inverse=True)[1]
+
+
 def _spared(cases: list[Case], share: float, seed: int) -> list[list[Case]]:
     """Subjects to hold out, with at most this share of the images."""
     labelled = sum(np.isfinite(case.points[:, 0]).astype(int) for case in cases)
@@ -131,9 +146,8 @@ def _spared(cases: list[Case], share: float, seed: int) -> list[list[Case]]:
 
 
 def _entry(case: Case, folder: Path) -> dict[str, Any]:
-    image = case.image.parent.resolve() / case.image.name
     return {
-        "image": Path(os.path.relpath(image, folder) if image.anchor == folder.anchor else image).as_posix(),
+        "image": files.relative(case.image, folder),
         "points": [point.round(4).tolist() if np.isfinite(point).all() else None for point in case.points],
         "spacing_mm": case.spacing_mm,
         "subject": case.subject,
@@ -146,16 +160,20 @@ def _case(entry: Any, folder: Path, landmarks: int) -> Case:
     if unknown := [key for key in entry if key.lower().startswith("spacing") and key != "spacing_mm"]:
         raise ValueError(f'has the key "{unknown[0]}"; call it "spacing_mm"')
     given = [point for point in entry["points"] if point is not None]
-    if len(entry["points"]) != landmarks or not given or any(np.shape(point) != (2,) for point in given):
-        raise ValueError(f"needs {landmarks} points, each [x, y] or null, and not all null")
-    points = np.array([point or [None, None] for point in entry["points"]], dtype=float)
+    if len(entry["points"]) != landmarks or not given or set(map(np.shape, given)) not in ({(2,)}, {(3,)}):
+        raise ValueError(f"needs {landmarks} points, each [x, y], each [x, y, z], or null, and not all null")
+    dims = len(given[0])
+    points = np.array([point or [None] * dims for point in entry["points"]], dtype=float)
     points[~np.isfinite(points).all(-1)] = np.nan
     subject = None if entry.get("subject") in (None, "") else str(entry["subject"])
-    case = Case(Path(os.path.normpath(folder / entry["image"])), points, as_spacing(entry.get("spacing_mm")), subject)
-    if case.spacing_mm is None and not case.image.name.lower().endswith(RASTER_EXTENSIONS):
+    image, mm = Path(os.path.normpath(folder / entry["image"])), as_spacing(entry.get("spacing_mm"))
+    case = Case(image, points, mm and for_axes(mm, dims, image), subject)
+    if (mm is None or dims > 2) and not image.name.lower().endswith(RASTER_EXTENSIONS):
         with contextlib.suppress(ImageError):  # whatever reads its pixels reports it
-            header = read_header(case.image)
-            case.spacing_mm, case.aspect = header.spacing_mm, header.aspect
+            if len((header := read_header(image)).size) != dims:
+                raise ValueError(f"has points of {dims} numbers, and {image.name} has {len(header.size)} axes")
+            case.spacing_mm = case.spacing_mm or header.spacing_mm
+            case.aspect, case.direction = header.aspect, header.direction
     return case
 
 

@@ -13,7 +13,7 @@ from anatomark import files
 from anatomark.data import checks, dataset
 from anatomark.data.anatomy import Anatomy, load_anatomy, shipped_names
 from anatomark.data.images import as_spacing, find_images, read_with_header
-from anatomark.data.images.header import Header
+from anatomark.data.images.header import Header, for_axes
 from anatomark.data.images.kinds import NAMED
 from anatomark.data.labels import Record, read_labels
 from anatomark.data.matching import ImageIndex, choose_anatomy
@@ -84,7 +84,7 @@ def _by_image(sources: dict[Path, list[Record]], index: ImageIndex, average: boo
 
 def _points(record: Record, image: Path, header: Header, anatomy: Anatomy, found: Findings) -> np.ndarray:
     faults, size = list(record.faults), header.size
-    points = checks.by_name(record, checks.in_pixels(record, image, faults), anatomy, faults)
+    points = checks.by_name(record, checks.in_pixels(record, image, faults), anatomy, len(size), faults)
     if record.size not in (None, size):
         faults.append(f"labels an image of {record.size} pixels, but {image.name} has {size}")
         points *= np.nan
@@ -113,9 +113,8 @@ def _cases(
                 points *= np.nan
         try:
             mm = _agreed(raters, "spacing_mm") or spacing or header.spacing_mm
-            case = dataset.Case(
-                image, np.ma.masked_invalid(each).mean(0).filled(np.nan), mm, _agreed(raters, "subject")
-            )
+            mm, mean = mm and for_axes(mm, len(header.size), image), np.ma.masked_invalid(each).mean(0).filled(np.nan)
+            case = dataset.Case(image, mean, mm, _agreed(raters, "subject"), header.aspect, header.direction)
             if np.isfinite(case.points).any():
                 splits.setdefault(_split(image, root, rated[image]), []).append(case)
         except InputError as error:
@@ -145,6 +144,8 @@ def import_labels(
     paths, strays = find_images(root)
     if not paths:
         raise InputError(f"{root}: holds no {NAMED} images")
+    if root in paths:  # the folder is one DICOM series
+        paths, root = [root.resolve()], root.resolve().parent
     sources = {Path(path): read_labels(Path(path), found.problems) for path in files.several(labels)}
     rated = _by_image(sources, ImageIndex(paths, root), average, found.problems)
     records = [record for each in rated.values() for record in each.values()]
@@ -183,6 +184,8 @@ def _point_out(cases: list[dataset.Case], anatomy: Anatomy, unlabelled: list[Pat
         log.info(
             "The landmarks are only numbered. To name them, pass --anatomy: %s or a file.", ", ".join(shipped_names())
         )
+    if cases and cases[0].points.shape[1] > 2 and (flat := [each.name for each in anatomy.measurements if each.signed]):
+        log.warning("These measurements take their sign from the screen, so volumes get none: %s.", ", ".join(flat))
     missing = np.isnan([case.points[:, 0] for case in cases]).reshape(len(cases), len(anatomy.names))
     counts = (~missing).sum(0)
     if rare := [f"{name!r}: {n}" for name, n in zip(anatomy.names, counts, strict=True) if 2 * n < len(cases)]:

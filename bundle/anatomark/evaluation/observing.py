@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 from monai.data import Dataset
 from monai.transforms import Compose
 from tqdm import tqdm
 
 from anatomark import distributed
-from anatomark.data.dataset import Case
+from anatomark.data.dataset import Case, subject_numbers
 from anatomark.evaluation.occlusion import FILLINGS, Occlude
 from anatomark.prediction.predictor import Locator, Sample, Samples
 from anatomark.store import StoredModel, image_mark
@@ -57,16 +56,16 @@ def observe(locator: Locator, cases: Sequence[Case], covered: int = 0) -> list[S
 
 def as_observations(samples: Sequence[Sample]) -> Observations:
     found = {
-        key: torch.stack([s["pred"][key] for s in samples]) for key in ("points", "scatter", "frame", "hidden", "focus")
+        key: np.stack([s["pred"][key] for s in samples]) for key in ("points", "scatter", "frame", "hidden", "focus")
     }
-    offsets = torch.tensor(np.stack([sample["labels"] for sample in samples])) - found["points"]
+    offsets = np.stack([sample["labels"] for sample in samples]) - found["points"]
     return Observations(
-        offsets=offsets @ found["frame"].inverse().mT,
+        offsets=offsets @ np.linalg.inv(found["frame"]).mT,
         scatter=in_view(found),
         hidden=found["hidden"],
         focus=found["focus"],
-        altered=torch.tensor([bool(sample["segments"]) for sample in samples]),
-        subjects=torch.tensor(np.unique([sample["case"].group for sample in samples], return_inverse=True)[1]),
+        altered=np.array([bool(sample["segments"]) for sample in samples]),
+        subjects=subject_numbers(sample["case"] for sample in samples),
     )
 
 

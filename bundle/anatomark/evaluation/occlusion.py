@@ -10,7 +10,7 @@ from monai.transforms import Transform
 from PIL import Image, ImageDraw
 from scipy import ndimage
 
-from anatomark.data.images import read_image
+from anatomark.data.images import read_with_header
 from anatomark.errors import InputError
 
 RADIUS = 10 / 256  # of the image's longest side
@@ -41,8 +41,10 @@ def _text(picture: np.ndarray, radius: float, rng: np.random.Generator) -> np.nd
     tag = Image.new("L", (math.ceil(6 * radius), math.ceil(6 * radius)), 60)
     lines = ["".join(rng.choice(list("ABCDEFGHKLMNPRSTXZ0123456789"), 16)) for _ in range(9)]
     ImageDraw.Draw(tag).text((0, 0), "\n".join(lines), 250, font_size=max(1.0, 0.75 * radius))
-    rows, columns = picture.shape
-    return np.pad(np.array(tag) / 255, ((0, rows), (0, columns)), "wrap")[:rows, :columns]
+    rows, columns = picture.shape[-2:]
+    return np.broadcast_to(
+        np.pad(np.array(tag) / 255, ((0, rows), (0, columns)), "wrap")[:rows, :columns], picture.shape
+    )
 
 
 def _blurred(picture: np.ndarray, radius: float, rng: np.random.Generator) -> np.ndarray:
@@ -88,16 +90,22 @@ class Occlude(Transform):
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         if not data["segments"]:
             return {**data, "covered": np.zeros(len(data["labels"]), bool)}
-        image = read_image(data["image"]).astype(np.float32)
-        radius = RADIUS * max(image.shape)
-        centres = disc_centres(data["segments"], radius)
+        header, image = read_with_header(data["image"])
+        # Lengths are in the finest side of a pixel, so that discs and balls are round.
+        image, sides = image.astype(np.float32), np.divide(header.pixel or [1] * image.ndim, min(header.pixel or [1]))
+        radius = RADIUS * (sides * header.size).max()
+        centres = disc_centres([sides * segment for segment in data["segments"]], radius)
         low, span = image.min(), max(np.ptp(image), 1e-6)
-        first, last = (centres.min(0) - 3 * radius).clip(0)[::-1], (centres.max(0) + 3 * radius)[::-1]
+        first, last = (
+            ((centres.min(0) - 3 * radius).clip(0) / sides)[::-1],
+            ((centres.max(0) + 3 * radius) / sides)[::-1],
+        )
         box = tuple(slice(int(a), min(int(b) + 1, n)) for a, b, n in zip(first, last, image.shape, strict=True))
-        pixels = np.ogrid[box][::-1]
+        pixels = [side * axis for side, axis in zip(sides, np.ogrid[box][::-1], strict=True)]
         mask = np.zeros(image[box].shape, bool)
         for centre in centres:
             mask |= sum((axis - at) ** 2 for axis, at in zip(pixels, centre, strict=True)) <= radius**2
         filling = FILLINGS[data["kind"]]((image[box] - low) / span, radius, np.random.default_rng(data["seed"]))
         image[box][mask] = low + span * filling[mask].clip(0, 1)
-        return {**data, "image": image, "covered": under_discs(data["labels"], centres, radius)}
+        covered = under_discs(sides * data["labels"], centres, radius)
+        return {**data, "image": image, "header": header, "covered": covered}

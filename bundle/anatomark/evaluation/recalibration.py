@@ -6,13 +6,21 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from anatomark import files, store
-from anatomark.data.dataset import Case, in_order_of, load_dataset
+from anatomark.data.dataset import Case, Dataset, in_order_of, load_dataset
 from anatomark.errors import InputError, listing
 from anatomark.evaluation.observing import COVERED_COPIES, calibration_of, observe, unseen_by
 from anatomark.prediction.predictor import Predictor, Sample
 from anatomark.prediction.result import assessment_of
 
 log = logging.getLogger(__name__)
+
+
+def check_alike(predictors: Sequence[Predictor], dataset: Dataset) -> None:
+    first = predictors[0].stored
+    for model in (predictor.stored for predictor in predictors):
+        model.check_takes(dataset.spatial_dims, f"the dataset {dataset.name}")
+        if not model.has_landmarks_of(first.anatomy):
+            raise InputError(f"{model.folder}: does not have the landmarks of {first.folder}")
 
 
 def observe_unseen(
@@ -52,10 +60,8 @@ def recalibrate(
     )
     store.refuse_shipped(out)
     files.refuse_existing([out] if out.is_file() or any(out.glob("*")) else [], overwrite)
-    for other in (fold.stored for fold in fold_predictors):
-        if not other.has_landmarks_of(model.anatomy):
-            raise InputError(f"{other.folder}: does not have the landmarks of {model.folder}")
     dataset = load_dataset(source)
+    check_alike([predictor, *fold_predictors], dataset)
     splits = [split] if split else [key for key in dataset.splits if not key.startswith("test")]
     if not splits:
         raise InputError(f"{source}: has only test images; to calibrate on those all the same, pass --split")

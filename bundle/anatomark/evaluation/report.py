@@ -45,6 +45,7 @@ def build_report(parts: Sequence[Trials]) -> dict[str, Any]:
         "images": len(marks),
         "images_trained_on": sum(mark in model.seen for mark, model in marks),
         "images_calibrated_on": sum(mark in model.calibration.marks for mark, model in marks),
+        "spatial_dims": first.model.spatial_dims,
         "unit": first.unit,
         "scale_rule": any(trials.scale_rule for trials in parts),
         "overall": summary(),
@@ -82,7 +83,7 @@ def format_table(report: dict[str, Any]) -> str:
         columns |= {f"within_{r:g}": ".1f" for r in DETECTION_MM} | {f"over_{r}": "d" for r in OUTLIER_MM}
         rows[0] += [f"%<={r:g}" for r in DETECTION_MM] + [f">{r}" for r in OUTLIER_MM]
     columns |= {"coverage": ".1f", "area": ".1f"}
-    rows[0] += ["% in region", f"area {unit}2"]
+    rows[0] += ["% in region", f"area {unit}2" if report["spatial_dims"] == 2 else f"volume {unit}3"]
     rows += [_row(landmark["name"], landmark, columns) for landmark in report["landmarks"]]
     totals = {
         "overall": "ALL",

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from ignite.engine import Engine, Events
 from tqdm import tqdm
 
@@ -35,7 +34,7 @@ class Outcome:
     covered: np.ndarray
     status: np.ndarray
     within: np.ndarray  # the label lies in the region
-    area: np.ndarray  # of the region, in the errors' unit
+    area: np.ndarray  # or volume, of the region, in the errors' unit
     doubt: np.ndarray  # the uncertainty measure, rising with doubt; a length is in the errors' unit
     verdict: str
     measure: tuple[str, int, dict[str, Any]]  # its name, its dropout samples, and all its settings
@@ -64,6 +63,7 @@ class Trials:
         self.items = distributed.share(self.items)
 
     def _plan(self, dataset: Dataset, split: str | None) -> None:
+        self.model.check_takes(dataset.spatial_dims, f"the dataset {dataset.name}")
         anatomy, labelled = self.model.anatomy, dataset.select(split)
         self.cases = in_order_of(anatomy, dataset, labelled)
         ruled = (labelled, dataset.anatomy) if dataset.anatomy.scale else (self.cases, anatomy)
@@ -112,13 +112,13 @@ class Trials:
         unit = (scale.mean() if measure.in_pixels else 1) * (1 if measure.rising else -1)
         outcome = Outcome(
             case=sample["case"],
-            errors=radial_errors(pred["points"].numpy(), labels, scale),
-            errors_without_prior=radial_errors(pred["without_prior"].numpy(), labels, scale),
+            errors=radial_errors(pred["points"], labels, scale),
+            errors_without_prior=radial_errors(pred["without_prior"], labels, scale),
             covered=sample["covered"],
             status=np.array(judged.status),
-            within=(squared_distance(torch.tensor(labels) - pred["points"], judged.regions) <= 1).numpy(),
-            area=ball * judged.regions.det().sqrt().numpy() * scale.prod(),
-            doubt=judged.uncertainty.numpy() * unit,
+            within=squared_distance(labels - pred["points"], judged.regions) <= 1,
+            area=ball * np.sqrt(np.linalg.det(judged.regions)) * scale.prod(),
+            doubt=judged.uncertainty * unit,
             verdict=judged.verdict,
             measure=(measure.name, measure.samples, measure.settings),
         )

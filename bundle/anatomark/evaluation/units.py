@@ -47,7 +47,7 @@ class MeanError(Metric):
         predicted, labels = (
             geometry.apply(output["to_input"], p) for p in (output["pred"]["points"], output["points"])
         )
-        self.errors.append(radial_errors(predicted.numpy(), labels.numpy(), output["scale"]))
+        self.errors.append(radial_errors(predicted, labels, output["scale"]))
 
     def compute(self) -> float:
         return float(np.nanmean(distributed.gathered(self.errors)))

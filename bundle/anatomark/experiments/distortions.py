@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from anatomark import geometry
+from anatomark.data.images import read_with_header
 from anatomark.errors import InputError
 from anatomark.networks.heatmaps import moments
 
@@ -16,7 +17,6 @@ CONTROL_POINTS = 10
 FLOOR = -200  # Hounsfield units. Summed from air, soft tissue drowns the bone that a radiograph shows.
 PROPORTIONS = 1.24  # height over width
 MOST_ASKEW = 20  # degrees
-MAX_VOXELS = 2**29
 
 
 def distorted(image: np.ndarray, magnitude: float, seed: int) -> np.ndarray:
@@ -25,34 +25,27 @@ def distorted(image: np.ndarray, magnitude: float, seed: int) -> np.ndarray:
     The seed alone decides the directions, so that an image's levels differ in magnitude only.
     """
     size = image.shape[::-1]
-    directions = np.random.default_rng(seed).uniform(-1, 1, (CONTROL_POINTS, CONTROL_POINTS, 2))
+    directions = np.random.default_rng(seed).uniform(-1, 1, (*[CONTROL_POINTS] * len(size), len(size)))
     warp = geometry.BSplineWarp(torch.tensor(magnitude * max(size) * directions).float(), size)
     source = torch.from_numpy(image).float()[None, None]
-    return geometry.resample(source, torch.eye(3), size, warp.on_grid, padding="reflection")[0, 0].numpy()
+    return geometry.resample(source, torch.eye(len(size) + 1), size, warp.on_grid, padding="reflection")[0, 0].numpy()
 
 
 class Skull:
-    """A CT in any format and orientation that SimpleITK reads: one file, or a folder with a DICOM series."""
+    """A CT in any orientation: one file, or a folder with a DICOM series."""
 
     def __init__(self, path: Path) -> None:
-        import SimpleITK as sitk
-
-        if not path.exists():
-            raise InputError(f"{path}: no such file or folder")
-        try:
-            volume = sitk.ReadImage(
-                sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(path)) if path.is_dir() else str(path)
-            )
-        except RuntimeError:
-            raise InputError(f"{path}: is not a readable NIfTI, NRRD or MHA volume, or a DICOM series") from None
-        if volume.GetDimension() != 3 or min(volume.GetSize()) < 2 or volume.GetNumberOfComponentsPerPixel() != 1:
-            raise InputError(f"{path}: is not a grey volume; its size is {volume.GetSize()}")
-        if volume.GetNumberOfPixels() > MAX_VOXELS:
-            raise InputError(f"{path}: has more than the limit of {MAX_VOXELS >> 20} million voxels")
-        volume = sitk.DICOMOrient(volume, "LAI")  # so that a projection is upright, with the face to the right
-        values = torch.from_numpy(sitk.GetArrayFromImage(volume).astype(np.float32)).clamp_min_(FLOOR)
+        header, voxels = read_with_header(path)
+        if header.to_world is None:
+            raise InputError(f"{path}: is not a volume with a spacing and an orientation")
+        # To the axes L, A, I, so that a projection is upright, with the face to the right.
+        along = header.axes * [[1], [-1], [-1]]
+        order = np.abs(along).argmax(1)
+        steps = np.array(header.spacing_mm)[order]
+        voxels = np.flip(voxels.T.transpose(order), tuple(np.flatnonzero(along[range(3), order] < 0))).T
+        values = torch.from_numpy(voxels.astype(np.float32, "C")).clamp_min_(FLOOR)
         self.slices = (values - values.min())[None]  # as the channels of one horizontal image
-        self.pixel, self.thickness = torch.tensor(volume.GetSpacing()[:2]), volume.GetSpacing()[2]
+        self.pixel, self.thickness = torch.tensor(steps[:2]).float(), float(steps[2])
 
     @property
     def spacing_mm(self) -> list[float]:

@@ -35,7 +35,8 @@ class Entrant:
         self.measures = [inferers.LocateInferer(stored), inferers.ActivationInferer(stored)]
         if stored.is_ensemble:
             self.measures += [inferers.EnsembleInferer(stored), inferers.CombinedInferer(stored)]
-        elif dropout_layers(self.predictor.network):
+        elif dropout_layers(network := stored.network()):
+            self.predictor.network = network.to(self.predictor.device)  # a compiled graph has no dropout
             count = {} if samples is None else {"samples": samples}
             self.measures += [inferers.DropoutInferer(stored, **count), inferers.CombinedInferer(stored, **count)]
         self.predictor.inferer = self.measures[-1]  # its findings serve every measure
@@ -46,13 +47,11 @@ class Entrant:
         found, judged = sample["pred"], assessment_of(sample, self.predictor.stored)
         values = {"doubt": judged.doubt}
         for measure in self.measures:  # lengths become percent of the view, so that resolution does not count
-            unit = float(found["frame"].det().abs().sqrt()) / 100 if measure.in_pixels else 1
+            unit = abs(np.linalg.det(found["frame"])) ** (1 / len(found["frame"])) / 100 if measure.in_pixels else 1
             values[measure.name] = float(measure.uncertainty(found, judged.regions).mean()) / unit
         samples = found.get("samples")
         radii = inferers.radius(judged.regions) if samples is None else inferers.spread(samples)
-        return Trial(
-            values, found["points"].numpy(), None if samples is None else samples.numpy(), radii.numpy(), judged.verdict
-        )
+        return Trial(values, found["points"], samples, radii, judged.verdict)
 
 
 def mean_values(trials: Sequence[Trial]) -> dict[str, float]:

@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from matplotlib.figure import Figure
 from tqdm import tqdm
 
-from anatomark import files, geometry
+from anatomark import files
 from anatomark.data.dataset import Case, in_order_of, load_dataset
 from anatomark.data.images import read_image
 from anatomark.data.transforms import Reduced
@@ -43,6 +42,7 @@ class Level:
 
 def _cases(source: Path, entrant: Entrant, most: int | None) -> list[Case]:
     dataset = load_dataset(source)
+    entrant.predictor.stored.check_takes(dataset.spatial_dims, source)
     return in_order_of(entrant.predictor.stored.anatomy, dataset, dataset.select()[:most])
 
 
@@ -71,9 +71,9 @@ def _sweep(
         )
     }
     for number, (entrant, kept) in enumerate(zip(entrants, examples, strict=True), 1):
-        drawn[f"figure2-{number}"] = figures.examples_figure(
-            kept, spacing[1] / spacing[0] if spacing else 1, labels, entrant.name
-        )
+        if kept:
+            stretch = spacing[1] / spacing[0] if spacing else 1
+            drawn[f"figure2-{number}"] = figures.examples_figure(kept, stretch, labels, entrant.name)
     return rows, drawn
 
 
@@ -81,28 +81,23 @@ def _elastic(entrants: list[Entrant], source: Path, count: int, most: int | None
     reduce = Reduced(max(entrant.predictor.network.working_side for entrant in entrants))
     small = []
     for case in _cases(source, entrants[0], most):  # warping a reduced image is as good, and much faster
-        image = torch.from_numpy(read_image(case.image))[None]
+        image = read_image(case.image)
         small.append(
-            reduce(
-                {
-                    "image": image,
-                    "size": geometry.size_of(image[None]),
-                    "pixel": case.pixel,
-                    "points": case.points,
-                }
-            )
+            reduce({"image": image[None], "size": image.shape[::-1], "axes": case.axes, "points": case.points})
         )
 
     def warped(magnitude: float) -> Iterator[np.ndarray]:
-        return (distorted(sample["image"][0].numpy(), magnitude, seed) for seed, sample in enumerate(small))
+        return (distorted(sample["image"][0], magnitude, seed) for seed, sample in enumerate(small))
 
-    shown = np.linspace(0, count - 1, SHOWN).round()
+    shown = np.linspace(0, count - 1, SHOWN * (image.ndim == 2)).round()  # Figure 2 is of radiographs
     magnitudes = np.linspace(0, STRONGEST, count).round(5).tolist()
     levels = [Level(f"magnitude {each:.3f}", each, warped(each), n in shown) for n, each in enumerate(magnitudes)]
-    return _sweep("elastic", entrants, levels, None, small[0]["points"].numpy())
+    return _sweep("elastic", entrants, levels, None, small[0]["points"])
 
 
 def _rotation(entrants: list[Entrant], source: Path, count: int) -> Outcome:
+    for entrant in entrants:
+        entrant.predictor.stored.check_takes(2, "the series of projections")
     skull, shown = Skull(source), np.linspace(count // 2, count - 1, SHOWN).round()
     angles = np.linspace(-WIDEST, WIDEST, count).round(3).tolist()
     levels = [

@@ -8,7 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from anatomark.geometry.affine import apply, pixels_to_cells, scaling
+from anatomark.geometry.maps import affine
+from anatomark.geometry.points import apply, pixels_to_cells
 
 
 def size_of(images: Tensor) -> tuple[int, ...]:
@@ -40,21 +41,20 @@ def pool(images: Tensor, factors: int | Sequence[int]) -> Tensor:
     return images.float() / math.prod(along)
 
 
-def reduce(images: Tensor, factors: Sequence[int]) -> tuple[Tensor, Tensor]:
-    """`pool`, with the map back to the source."""
-    return pool(images, factors), scaling(torch.tensor(factors).float())
+def _sample_unit(images: Tensor, unit: Tensor, padding: str) -> Tensor:
+    """At points that run from -1 to 1 across the images."""
+    dims = unit.shape[-1]
+    flat = unit.reshape(len(unit), *[1] * (dims - 1), -1, dims)
+    values = F.grid_sample(images, flat, padding_mode=padding, align_corners=False)
+    return values.reshape(*map(int, (*images.shape[:2], *unit.shape[1:-1])))  # constants, for a traced graph
 
 
 def sample(images: Tensor, points: Tensor, padding: str = "zeros") -> Tensor:
     """Interpolate linearly at points (B, ..., D); returns (B, C, ...)."""
-    dims = points.shape[-1]
-    unit = (2 * points + 1) / extent(images) - 1
-    flat = unit.reshape(len(points), *[1] * (dims - 1), -1, dims)
-    values = F.grid_sample(images, flat, padding_mode=padding, align_corners=False)
-    return values.reshape(*map(int, (*images.shape[:2], *points.shape[1:-1])))  # constants, for a traced graph
+    return _sample_unit(images, (2 * points + 1) / extent(images) - 1, padding)
 
 
-@functools.lru_cache(2)
+@functools.lru_cache(3)
 def _view_grid(fine: tuple[int, ...], oversample: int, device: torch.device) -> Tensor:
     """Every look and every training view samples at the same places."""
     return pixels_to_cells(grid(fine, device), oversample)
@@ -76,8 +76,21 @@ def resample(
     points = _view_grid(tuple(fine), oversample, images.device)
     if warp is not None:
         points = warp(points)
-    points = apply(matrix.to(points).expand(len(images), -1, -1), points.flatten(0, -2))
-    return pool(sample(images, points, padding).unflatten(2, fine[::-1]), oversample)
+    half = 1 / extent(images).to(points)
+    to_unit = affine(2 * half * torch.eye(len(size)).to(points), half - 1) @ matrix.to(points)
+    unit = apply(to_unit.expand(len(images), -1, -1), points.flatten(0, -2))
+    return pool(_sample_unit(images, unit, padding).unflatten(2, fine[::-1]), oversample)
+
+
+def view_of(
+    images: Tensor, matrix: Tensor, size: Sequence[int], whole: bool, warp: Callable[[Tensor], Tensor] | None = None
+) -> Tensor:
+    """`resample` as a network's views take it.
+
+    Images are reduced to suit an aligned view, so only a view of the `whole` is oversampled; but not a volume's,
+    where that would cost as much as the network.
+    """
+    return resample(images, matrix, size, warp, oversample=2 if whole and len(size) == 2 else 1)
 
 
 @functools.cache

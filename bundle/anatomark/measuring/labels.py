@@ -10,6 +10,7 @@ from anatomark.data import checks
 from anatomark.data.anatomy import Anatomy, load_anatomy
 from anatomark.data.dataset import FILE, load_dataset
 from anatomark.data.images import as_spacing
+from anatomark.data.images.header import for_axes
 from anatomark.data.labels import Record, read_labels
 from anatomark.data.matching import choose_anatomy
 from anatomark.errors import InputError, listing
@@ -51,14 +52,15 @@ def measure_labels(
     chosen = choose_anatomy(records, None if anatomy is None else load_anatomy(anatomy), problems)
     if not chosen.measurements:
         raise InputError(f"the anatomy {chosen.name} declares no measurements; pass --anatomy cephalometric, or a file")
-    rows = [_row(record, chosen, as_spacing(spacing), problems) for record in records]
+    dims = max(len(point) for record in records for _, point in record.points)
+    rows = [_row(record, chosen, dims, as_spacing(spacing), problems) for record in records]
     if problems:
         raise InputError(f"nothing was written, because:{listing(problems)}")
-    header = ["image", "spacing_x", "spacing_y", "magnification", *table.headings(chosen, intervals=False)]
+    header = ["image", *table.spacing_headings(dims), "magnification", *table.headings(chosen, intervals=False)]
     cells = (
         [
             row["image"],
-            *(row["spacing_mm"] or [None] * 2),
+            *(row["spacing_mm"] or [None] * dims),
             row["magnification"],
             *table.cells(chosen, row["measurements"], False),
         ]
@@ -71,9 +73,12 @@ def measure_labels(
     return rows
 
 
-def _row(record: Record, anatomy: Anatomy, spacing: list[float] | None, problems: list[str]) -> dict[str, Any]:
+def _row(
+    record: Record, anatomy: Anatomy, dims: int, spacing: list[float] | None, problems: list[str]
+) -> dict[str, Any]:
     faults = list(record.faults)
-    points, mm = checks.by_name(record, record.points, anatomy, faults), record.spacing_mm or spacing
+    points, mm = checks.by_name(record, record.points, anatomy, dims, faults), record.spacing_mm or spacing
+    mm = mm and for_axes(mm, dims, record.where)
     problems += [f"{record.where}: {fault}" for fault in faults]
     return {
         "image": Path(record.image).name if record.named_after_image else record.image,

@@ -5,6 +5,10 @@ from typing import Any
 from anatomark.data.anatomy import Anatomy
 
 
+def spacing_headings(dims: int) -> list[str]:
+    return [f"spacing_{axis}" for axis in "xyz"[:dims]]
+
+
 def headings(anatomy: Anatomy, intervals: bool) -> list[str]:
     row = []
     for each in anatomy.measurements:

@@ -10,6 +10,7 @@ from anatomark.data.anatomy import Anatomy
 from anatomark.data.formulas import ON_TERMS, Measurement, Term
 
 DRAWS = 2000
+RANKS = np.linspace(0, 1, DRAWS)
 
 
 def _cross(u: np.ndarray, v: np.ndarray) -> np.ndarray:
@@ -37,7 +38,7 @@ def evaluate(term: Term, points: np.ndarray) -> np.ndarray:
 def _scale(points: np.ndarray, pixel: list[float] | None, anatomy: Anatomy) -> np.ndarray:
     """Per axis, to square pixels that face the way the measurements assume."""
     scale = np.array(pixel or [1.0] * points.shape[1])
-    if anatomy.clockwise:
+    if anatomy.clockwise and len(scale) == 2:
         a, b, c = points[anatomy.clockwise]
         scale[0] *= -1 if _cross(b - a, c - a) < 0 else 1
     return scale
@@ -55,7 +56,7 @@ def _entry(measurement: Measurement, value: float, draws: np.ndarray | None, lev
     entry: dict[str, Any] = {"name": measurement.name, "value": round(value, digits), "unit": measurement.unit}
     entry |= {"interval": None, "class": measurement.class_of(entry["value"]), "possible_classes": []}
     if draws is not None:
-        low, high = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2]).tolist()
+        low, high = np.interp([(1 - level) / 2, (1 + level) / 2], RANKS, np.sort(draws)).tolist()  # np.quantile is slow
         entry["interval"] = [round(min(low, value), digits), round(max(high, value), digits)]
         entry["possible_classes"] = measurement.classes_within(*entry["interval"])
     return entry
@@ -76,7 +77,8 @@ def measure(
     if not anatomy.measurements:
         return []
     scale = _scale(points, spacing_mm or aspect, anatomy)
-    facing_known = np.isfinite(points[anatomy.clockwise]).all()
+    # Signs are those of the screen, which a volume does not have.
+    facing_known = len(scale) == 2 and np.isfinite(points[anatomy.clockwise]).all()
     points, drawn = points * scale, None
     if regions is not None:
         factors = np.linalg.cholesky(regions * np.outer(scale, scale) / chdtri(len(scale), 1 - level))
@@ -85,7 +87,7 @@ def measure(
     entries = []
     with np.errstate(all="ignore"):  # two points may coincide
         for each in anatomy.measurements:
-            value = float(evaluate(each.term, points))
-            if np.isfinite(value) and (spacing_mm or each.unit != "mm") and (facing_known or not each.signed):
+            possible = (spacing_mm or each.unit != "mm") and (facing_known or not each.signed)
+            if possible and np.isfinite(value := float(evaluate(each.term, points))):
                 entries.append(_entry(each, value, None if drawn is None else evaluate(each.term, drawn), level))
     return entries

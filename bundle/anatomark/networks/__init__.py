@@ -1,6 +1,7 @@
 """From an image to heatmaps and points. Stored models name these classes by this path."""
 
 from anatomark.networks.classic import ClassicUNet
+from anatomark.networks.compact import CompactUNet
 from anatomark.networks.ensemble import Ensemble, Network, first_member
 from anatomark.networks.heatmaps import RegressedHeatmaps, SmoothedHeatmaps, SoftmaxHeatmaps
 from anatomark.networks.localizer import Localizer
@@ -10,6 +11,7 @@ from anatomark.networks.unet import PaperUNet
 
 __all__ = [
     "ClassicUNet",
+    "CompactUNet",
     "Ensemble",
     "Localizer",
     "Network",

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
+from anatomark.looking import Look
 from anatomark.networks.findings import Findings, as_tensor, pooled
-from anatomark.networks.localizer import Localizer, Look
+from anatomark.networks.localizer import Localizer
 
 
 class Ensemble(nn.Module):
@@ -15,6 +16,7 @@ class Ensemble(nn.Module):
         super().__init__()
         self.members: Sequence[Localizer] = nn.ModuleList(members)  # type: ignore[assignment]
         self.working_side = members[0].working_side
+        self.receive, self.release = members[0].receive, members[0].release
 
     def glance(self, images: Tensor) -> Look:
         return self.members[0].glance(images)

@@ -1,4 +1,4 @@
-"""What a network finds in a batch of images, as a dict of tensors; moving it, and pooling several.
+"""What a network finds in a batch of images, as a dict of tensors; and pooling several.
 
 | Key | Shape after the batch axis | Meaning |
 |---|---|---|
@@ -24,27 +24,12 @@ from anatomark import geometry
 Findings = dict[str, Tensor]
 
 
-def outer(vectors: Tensor) -> Tensor:
-    return vectors[..., :, None] * vectors[..., None, :]
-
-
-def moved(found: Findings, matrix: Tensor) -> Findings:
-    """In the pixels that `matrix`, one map or one for each image, leads to."""
-    linear, each = matrix[..., :-1, :-1], matrix[..., None, :, :]
-    changed = {key: geometry.apply(matrix, found[key].to(matrix)) for key in ("points", "without_prior", "corner")}
-    changed["frame"] = linear @ found["frame"].to(matrix)
-    changed["scatter"] = each[..., :-1, :-1] @ found["scatter"].to(matrix) @ each[..., :-1, :-1].mT
-    if "samples" in found:
-        changed["samples"] = geometry.apply(each, found["samples"].to(matrix))
-    return found | changed
-
-
 def pooled(several: Sequence[Findings]) -> Findings:
     """Of the same images. The point is the samples' mean (Drevicky and Kodym 2020, Equation 1)."""
     stacked = {key: torch.stack([found[key] for found in several], 1).float() for key in several[0]}
     mean = {key: values.mean(1) for key, values in stacked.items()}
     samples = stacked["samples"].flatten(1, 2) if "samples" in stacked else stacked["points"]
-    between = outer(stacked["points"] - mean["points"][:, None]).mean(1)
+    between = geometry.outer(stacked["points"] - mean["points"][:, None]).mean(1)
     return mean | {"samples": samples, "hidden": mean["hidden"] > 0.5, "scatter": mean["scatter"] + between}
 
 

@@ -1,26 +1,23 @@
 """The one module that goes from an image to its points."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from anatomark import geometry
-from anatomark.networks.findings import Findings, as_tensor, moved, pooled
+from anatomark.looking import Look, Looking
+from anatomark.networks.findings import Findings, as_tensor, pooled
 from anatomark.networks.heatmaps import Heatmaps
 from anatomark.networks.reading import Belief, Reading, Refiner
+from anatomark.networks.resunet import SIDE_MULTIPLE, ResUNet
 
-MOST_LOOKS = 4
+SMALL = 0.55  # of the view's sides, for the first glance: a third of the work, and enough to align by
 ALIGNED_WITHIN = 0.04  # of the view's longest side: well inside what training's aligned views vary by
 SAMPLES_AT_ONCE = 16  # bounds the memory of Monte Carlo dropout
-
-
-class Look(NamedTuple):
-    to_image: Tensor  # the map from the views to the images
-    views: Tensor
-    reading: Reading
 
 
 def dropout_layers(network: nn.Module) -> list[nn.Module]:
@@ -41,10 +38,9 @@ def _dropping(network: nn.Module, device: torch.device) -> Iterator[None]:
             layers.eval()
 
 
-class Localizer(nn.Module):
-    """Looks at the whole image, then again at the subject aligned to the mean shape, with one backbone.
+class Localizer(nn.Module, Looking):
+    """The steps of `Looking`, with one backbone for every look.
 
-    A look that turns out to be badly aligned is taken again. With `looks=1` there is no alignment.
     `view`, `shape`, `pose` and `working_side` are a training plan's (see `anatomark.training.plan`).
     The `refiner`, an anatomical prior, acts on the last look.
     """
@@ -66,53 +62,49 @@ class Localizer(nn.Module):
         super().__init__()
         self.backbone, self.heatmaps, self.refiner = backbone, heatmaps, refiner
         self.view, self.working_side, self.looks = list(view), working_side, looks
+        # Another backbone may take only one size. A small view shows the whole image coarsely already.
+        shrinks = looks > 1 and isinstance(backbone, ResUNet) and math.prod(view) >= 256**2
+        small = [SIDE_MULTIPLE[2] * math.ceil(SMALL * n / SIDE_MULTIPLE[2]) for n in view]
+        self.glance_sizes = [small] * shrinks + [self.view]
         self.register_buffer("shape", torch.tensor(shape), persistent=False)
         self.register_buffer("pose", torch.tensor(pose), persistent=False)
 
-    def whole(self, images: Tensor) -> Tensor:
-        """The map from a view of the whole of each image."""
-        return geometry.letterbox(geometry.extent(images), self.view).to(images)
+    def receive(self, images: Any) -> Tensor:
+        return torch.as_tensor(images, device=self.shape.device)
 
-    def views(self, images: Tensor, to_image: Tensor) -> Tensor:
-        return geometry.resample(images, to_image, self.view, oversample=2)
+    def release(self, values: Tensor) -> Any:
+        return values.cpu().numpy()
+
+    def whole(self, images: Tensor, size: Sequence[int]) -> Tensor:
+        return geometry.letterbox(geometry.extent(images), size).to(images)[None]
+
+    def views(self, images: Tensor, to_image: Tensor, size: Sequence[int], first: bool) -> Tensor:
+        return geometry.view_of(images, to_image, size, first)
 
     def backbone_output(self, views: Tensor) -> Tensor:
         axes = list(range(2, views.ndim))
-        deviation, mean = torch.std_mean(views, axes, keepdim=True)
-        return self.backbone((views - mean) / (deviation + 1e-3)).float()
+        centred = views - views.mean(axes, keepdim=True)
+        return self.backbone(centred / (centred.square().mean(axes, keepdim=True).sqrt() + 1e-3)).float()
 
-    def reading(self, output: Tensor) -> Reading:
+    def reading(self, output: Tensor, size: Sequence[int] | None = None) -> Reading:
         maps, cover = output[:, : len(self.shape)], output[:, len(self.shape) :]
-        return Reading(maps, cover if cover.numel() else None, self.heatmaps, self.view[0] // int(maps.shape[-1]))
+        stride = (size or self.view)[0] // int(maps.shape[-1])
+        return Reading(maps, cover if cover.numel() else None, self.heatmaps, stride)
 
     def read(self, views: Tensor) -> Reading:
         return self.reading(self.backbone_output(views))
 
-    def alignment(self, reading: Reading, usual: Tensor) -> tuple[Tensor, Tensor]:
-        """The map from the aligned view to this one, and whether this one is aligned well enough."""
+    def survey(self, output: Tensor, size: Sequence[int], first: bool) -> tuple[Tensor, Tensor, Tensor]:
+        reading = self.reading(output, size)
+        shrunk = min(n / full for n, full in zip(size, self.view, strict=True))
+        usual = shrunk * self.pose if first else torch.eye(len(self.view)).to(self.pose)
         trust = 1 / (reading.spread().square() + 9)  # the floor keeps the sharpest maps from ruling
         correction = geometry.robust_similarity(self.shape.expand_as(reading.points), reading.points, trust, usual)
         misfit = (geometry.apply(correction, self.shape) - self.shape).norm(dim=-1).max()
-        return correction, misfit < ALIGNED_WITHIN * max(self.view)
+        return correction, misfit < ALIGNED_WITHIN * max(self.view), reading.focus(reading.points).mean()
 
-    def _look_through(self, images: Tensor, to_image: Tensor) -> Look:
-        views = self.views(images, to_image)
-        return Look(to_image, views, self.read(views))
-
-    def glance(self, images: Tensor) -> Look:
-        """The first look, at the whole of each image."""
-        return self._look_through(images, self.whole(images))
-
-    def look(self, images: Tensor, first: Look | None = None) -> Look:
-        """The last look. `first` is the `glance` at these images, if it has been taken."""
-        look = first or self.glance(images)
-        for number in range(1, MOST_LOOKS if self.looks > 1 else 1):
-            usual = self.pose if number == 1 else torch.eye(len(self.view)).to(self.pose)
-            correction, aligned = self.alignment(look.reading, usual)
-            if number >= self.looks and aligned:
-                break
-            look = self._look_through(images, look.to_image @ correction)
-        return look
+    glance = torch.no_grad()(Looking.glance)
+    locate = torch.no_grad()(Looking.locate)
 
     def decode(self, reading: Reading) -> Findings:
         """In the view's pixels."""
@@ -130,6 +122,9 @@ class Localizer(nn.Module):
             "activation": reading.activation(),
         }
 
+    def findings(self, look: Look, samples: int = 0) -> Findings:
+        return self._sample(look.views, samples) if samples else self.decode(self.reading(look.output))
+
     def _sample(self, views: Tensor, samples: int) -> Findings:
         drawn: list[Findings] = []
         with _dropping(self.backbone, views.device):
@@ -137,11 +132,6 @@ class Localizer(nn.Module):
                 found = self.decode(self.read(torch.cat([views] * len(batch))))
                 drawn += [{k: v.chunk(len(batch))[number] for k, v in found.items()} for number in range(len(batch))]
         return pooled(drawn)
-
-    def locate(self, images: Tensor, first: Look | None = None, samples: int = 0) -> Findings:
-        """In the images' pixels. With `samples`, the last look is read that many times with dropout."""
-        look = self.look(images, first)
-        return moved(self._sample(look.views, samples) if samples else self.decode(look.reading), look.to_image)
 
     def forward(self, images: Tensor) -> Tensor:
         """From images (B, 1, ...) of any size, with values from 0 to 1, to (B, N, D + 1): position, hidden."""

@@ -1,6 +1,7 @@
-"""The default backbone: a ResNet-18 encoder under a thin decoder."""
+"""The default backbone for radiographs: a ResNet-18 encoder under a thin decoder."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -10,19 +11,62 @@ from monai.networks.nets import ResNet
 from torch import Tensor, nn
 
 ENCODER_CHANNELS = [64, 128, 256, 512]
+SIDE_MULTIPLE = {2: 32, 3: 16}  # of the default backbones' input, by its number of axes
 
 
-class ResUNet(nn.Module):
-    """Maps (B, 1, ...) images, with sides that divide by 32, to logits at half their size."""
+def conv_relu(spatial_dims: int, in_channels: int, out_channels: int, stride: int = 1) -> nn.Module:
+    act = ("relu", {"inplace": True})
+    return Convolution(spatial_dims, in_channels, out_channels, stride, act=act, norm="batch", bias=False)
+
+
+class TopDown(nn.Module):
+    """A decoder from an encoder's `levels`, of which the first has a quarter of the image's size, to half its size."""
 
     stride = 2
 
     def __init__(
-        self, spatial_dims: int, out_channels: int, features: Sequence[int] = (128, 96, 64), dropout: float = 0.0
+        self,
+        encoder: Any,
+        channels: Sequence[int],
+        spatial_dims: int,
+        out_channels: int,
+        features: Sequence[int],
+        dropout: float,
     ) -> None:
         super().__init__()
-        self.dropout = nn.Dropout(dropout)
-        self.encoder = ResNet(
+        self.dropout, self.encoder = nn.Dropout(dropout), encoder
+        conv = Conv[Conv.CONV, spatial_dims]
+        deeper = [channels[-1], *features[:-1]]
+        self.from_below = nn.ModuleList(conv(c, f, 1) for c, f in zip(deeper, features, strict=True))
+        self.from_skip = nn.ModuleList(conv(c, f, 1) for c, f in zip(channels[-2::-1], features, strict=True))
+        self.mix = nn.ModuleList(conv_relu(spatial_dims, f, f) for f in features)
+        self.head = SubpixelUpsample(
+            spatial_dims,
+            features[-1],
+            scale_factor=2,
+            conv_block=conv(features[-1], out_channels * 2**spatial_dims, 1),
+            apply_pad_pool=False,
+        )
+        self.mode = "bilinear" if spatial_dims == 2 else "trilinear"
+        self.to(memory_format=torch.channels_last if spatial_dims == 2 else torch.channels_last_3d)  # type: ignore[call-overload]
+
+    def levels(self, x: Tensor) -> list[Tensor]:
+        raise NotImplementedError
+
+    def forward(self, x: Tensor) -> Tensor:
+        *skips, x = self.levels(x)
+        for below, beside, mix in zip(self.from_below, self.from_skip, self.mix, strict=True):
+            x = mix(self.dropout(F.interpolate(below(x), scale_factor=2.0, mode=self.mode) + beside(skips.pop())))
+        return self.head(x)
+
+
+class ResUNet(TopDown):
+    """Maps (B, 1, ...) images, with sides that divide by 32, to logits at half their size."""
+
+    def __init__(
+        self, spatial_dims: int, out_channels: int, features: Sequence[int] = (128, 96, 64), dropout: float = 0.0
+    ) -> None:
+        encoder = ResNet(
             "basic",
             [2, 2, 2, 2],
             ENCODER_CHANNELS,
@@ -32,32 +76,9 @@ class ResUNet(nn.Module):
             feed_forward=False,
             bias_downsample=False,
         )
-        conv = Conv[Conv.CONV, spatial_dims]
-        skips = ENCODER_CHANNELS[-2::-1]
-        deeper = [ENCODER_CHANNELS[-1], *features[:-1]]
-        self.from_below = nn.ModuleList(conv(c, f, 1) for c, f in zip(deeper, features, strict=True))
-        self.from_skip = nn.ModuleList(conv(c, f, 1) for c, f in zip(skips, features, strict=True))
-        self.mix = nn.ModuleList(
-            Convolution(spatial_dims, f, f, act=("relu", {"inplace": True}), norm="batch", bias=False) for f in features
-        )
-        self.head = SubpixelUpsample(
-            spatial_dims,
-            features[-1],
-            scale_factor=2,
-            conv_block=conv(features[-1], out_channels * 2**spatial_dims, 1),
-            apply_pad_pool=False,
-        )
-        self.mode = "bilinear" if spatial_dims == 2 else "trilinear"
-        self.layout = torch.channels_last if spatial_dims == 2 else torch.channels_last_3d
-        self.to(memory_format=self.layout)  # type: ignore[call-overload]
+        super().__init__(encoder, ENCODER_CHANNELS, spatial_dims, out_channels, features, dropout)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def levels(self, x: Tensor) -> list[Tensor]:
         encoder = self.encoder
         x = encoder.maxpool(encoder.act(encoder.bn1(encoder.conv1(x))))
-        skips = []
-        for stage in (encoder.layer1, encoder.layer2, encoder.layer3, encoder.layer4):
-            skips.append(x)
-            x = stage(x)
-        for below, beside, mix in zip(self.from_below, self.from_skip, self.mix, strict=True):
-            x = mix(self.dropout(F.interpolate(below(x), scale_factor=2.0, mode=self.mode) + beside(skips.pop())))
-        return self.head(x)
+        return [x := stage(x) for stage in (encoder.layer1, encoder.layer2, encoder.layer3, encoder.layer4)]

@@ -4,19 +4,20 @@ import logging
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
-from ignite.engine import Engine, Events
 from tqdm import tqdm
 
-from anatomark import distributed, files
-from anatomark.errors import IncompleteBatch, InputError
+from anatomark import distributed, files, threads
+from anatomark.errors import ImageError, IncompleteBatch, InputError
 from anatomark.prediction.exports import check_formats
 from anatomark.prediction.folder import ResultsFolder
 from anatomark.prediction.inputs import given_spacings, name_images
-from anatomark.prediction.overlay import draw_overlay
-from anatomark.prediction.predictor import Sample, finished_sample
+from anatomark.prediction.overlay import draw_overlay, radiograph_sheet
+from anatomark.prediction.predictor import Predictor, Sample, finished_sample
 from anatomark.prediction.result import as_result, fingerprint_of
-from anatomark.review.pictures import encode_pictures, preview_side
+from anatomark.review.pictures import encode_pictures, encode_sheet, preview_side, volume_sheet
+from anatomark.runtime.compiled import Compiled
 from anatomark.store import StoredModel, image_mark
 from anatomark.uncertainty.inferers import LocateInferer
 
@@ -45,7 +46,9 @@ class Batch:
         path = files.as_path(output_dir or files.free_folder(Path("runs/results")), "output_dir")
         sources = inputs if isinstance(inputs, list | tuple) else [inputs]
         self.names, self.strays = name_images([files.as_path(each, "an input") for each in sources if each], path)
-        self.folder = ResultsFolder(path, list(self.names.values()), check_formats(formats), overwrite)
+        self.folder = ResultsFolder(
+            path, list(self.names.values()), check_formats(formats, model.spatial_dims), overwrite
+        )
         given = given_spacings(list(self.names), spacing, ruler, spacings)
         items = [
             {"image": image, "name": name, "keep_pixels": True, **given[image]} for image, name in self.names.items()
@@ -63,7 +66,26 @@ class Batch:
         except (InputError, OSError, LookupError, TypeError):
             return False
 
-    def attach(self, engine: Engine) -> None:
+    def run(self) -> list[Path]:
+        """Without an engine, by the default predictor. Whole images on one core each are faster than shared cores."""
+        several = self.model.spatial_dims == 2 and len(self.items) >= 2 * threads.cores()
+        predictor = Predictor.default(self.model, 1 if several else None)
+
+        def predict(item: Sample) -> str | None:
+            try:
+                sample = predictor.preprocessing(item)
+            except ImageError as error:
+                return str(error)
+            self._save(predictor.run(sample))
+            return None
+
+        self._start()
+        workers = threads.cores() if several and isinstance(predictor.network, Compiled) else 1
+        return self.finish(list(filter(None, threads.ahead(predict, self.items, workers))))
+
+    def attach(self, engine: Any) -> None:
+        from ignite.engine import Events
+
         engine.add_event_handler(Events.STARTED, self._start)
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._write)
         engine.add_event_handler(Events.COMPLETED, self._wait)
@@ -78,7 +100,7 @@ class Batch:
         self.pending: Future[None] | None = None
         self.bar = tqdm(total=len(self.items), desc="predicting", unit=" images", disable=None, leave=False)
 
-    def _write(self, engine: Engine) -> None:
+    def _write(self, engine: Any) -> None:
         self._wait()
         self.pending = self.writer.submit(self._save, finished_sample(engine))
 
@@ -87,12 +109,13 @@ class Batch:
             self.pending.result()
 
     def _save(self, sample: Sample) -> None:
-        name = sample["name"]
-        files.write_text(self.folder.pictures(name), encode_pictures(sample, preview_side(len(self.names))))
+        name, slices = sample["name"], volume_sheet(sample, self.model.anatomy.names)
+        pictures = encode_sheet(slices) if slices else encode_pictures(sample, preview_side(len(self.names)))
+        files.write_text(self.folder.pictures(name), pictures)
         if name not in self.kept:
             result = as_result(sample, self.model)
             with files.atomic(self.folder.overlay(name)) as partial:
-                draw_overlay(sample["image"], sample["to_input"], result).save(partial, "JPEG", quality=90)
+                draw_overlay(slices or radiograph_sheet(sample), result).save(partial, "JPEG", quality=90)
             files.write_json(self.folder.result(name), result)  # last, as it marks the image as done
         self.done.add(name)
         self.bar.update()
@@ -106,7 +129,9 @@ class Batch:
         strays = f"; passed over {self.strays} other file(s)" if self.strays else ""
         log.info("Wrote the results of %d image(s) to %s%s%s.", len(done - self.kept), self.folder.path, kept, strays)
         if images:
-            distributed.on_main(lambda: self.folder.sum_up(images, self.model.anatomy, failures))
+            distributed.on_main(
+                lambda: self.folder.sum_up(images, self.model.anatomy, self.model.spatial_dims, failures)
+            )
         if shortfall := self.model.calibration.shortfall(self.model.coverage, self.inferer.samples):
             log.warning("%s, so the regions claim no coverage.", shortfall)
         if failures:

@@ -1,12 +1,12 @@
 """Results in other programs' formats. Each holds only the points that can serve as labels."""
 
-import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 
+from anatomark import files
 from anatomark.data.anatomy import Anatomy
 from anatomark.data.images import to_world
 from anatomark.data.images.kinds import without_extension
@@ -21,10 +21,12 @@ from anatomark.prediction.result import Result
 FORMATS = ("slicer", "labelme", "coco")
 
 
-def check_formats(given: object) -> list[str]:
+def check_formats(given: object, dims: int) -> list[str]:
     formats = [given] if isinstance(given, str) else given
     if not isinstance(formats, list | tuple) or not set(formats) <= set(FORMATS):
         raise InputError(f"the formats are {', '.join(FORMATS)}, not {given!r}; JSON and CSV are always written")
+    if dims > 2 and (flat := set(formats) - {"slicer"}):
+        raise InputError(f"the format {min(flat)} has no third axis; for volumes there is slicer")
     return list(formats)
 
 
@@ -40,11 +42,7 @@ def places(folder: Path, names: list[str], formats: list[str]) -> dict[str, dict
 
 def for_one_image(kind: str, result: Result, image: Path, place: Path) -> Result:
     if kind == "labelme":
-        source = image.resolve()
-        relative = (
-            os.path.relpath(source, place.parent.resolve()) if source.anchor == place.resolve().anchor else source
-        )
-        return as_labelme(usable_points(result), result["size"], Path(relative).as_posix())
+        return as_labelme(usable_points(result), result["size"], files.relative(image, place.parent))
     notes = {landmark["name"]: landmark["status"] for landmark in result["landmarks"]}
     return as_markups(usable_points(result), notes, to_world(image))
 
@@ -61,14 +59,21 @@ def coco(anatomy: Anatomy, results: Iterable[Result]) -> Result:
     return as_coco(anatomy.name, anatomy.names, anatomy.tracing, images)
 
 
-def csv_rows(anatomy: Anatomy, results: Iterable[Result]) -> Iterator[list[object]]:
-    header = ["image", "verdict", "reasons", "spacing_x", "spacing_y", "spacing_source", "magnification"]
+def csv_rows(anatomy: Anatomy, dims: int, results: Iterable[Result]) -> Iterator[list[object]]:
+    header = ["image", "verdict", "reasons", *table.spacing_headings(dims), "spacing_source", "magnification"]
     header += table.headings(anatomy, intervals=True)
-    yield [*header, *(f"{name}{end}" for name in anatomy.names for end in ("_x", "_y", " (status)"))]
+    ends = [*(f"_{axis}" for axis in "xyz"[:dims]), *[f" (world {axis})" for axis in "LPS" if dims > 2], " (status)"]
+    yield [*header, *(name + end for name in anatomy.names for end in ends)]
     for result in results:
-        row = [result["image"], result["verdict"], " ".join(result["reasons"]), *(result["spacing_mm"] or [None] * 2)]
+        row = [
+            result["image"],
+            result["verdict"],
+            " ".join(result["reasons"]),
+            *(result["spacing_mm"] or [None] * dims),
+        ]
         row += [result["spacing_source"], result["magnification"], *table.cells(anatomy, result["measurements"], True)]
         usable = usable_points(result)
-        yield row + [
-            cell for each in result["landmarks"] for cell in (*usable.get(each["name"], [None] * 2), each["status"])
-        ]
+        for each in result["landmarks"]:
+            place = [*each["position"], *(each.get("world_lps") or ())] if each["name"] in usable else []
+            row += [*place, *[None] * (len(ends) - 1 - len(place)), each["status"]]
+        yield row

@@ -50,10 +50,10 @@ class ResultsFolder:
                 except ImageError as error:
                     failures.append(f"{error}, so it has no {kind} file")
 
-    def sum_up(self, images: dict[Path, str], anatomy: Anatomy, failures: list[str]) -> None:
+    def sum_up(self, images: dict[Path, str], anatomy: Anatomy, dims: int, failures: list[str]) -> None:
         """Of the images that have a result. What cannot be exported is added to `failures`."""
         with files.beside(self.path / "results.csv", self.overwrite) as table:
-            files.write_csv(table.partial, exports.csv_rows(anatomy, self._read(images)))
+            files.write_csv(table.partial, exports.csv_rows(anatomy, dims, self._read(images)))
         if "coco" in self.formats:
             with files.beside(self.path / "coco.json", self.overwrite) as coco:
                 files.write_json(coco.partial, exports.coco(anatomy, self._read(images)))

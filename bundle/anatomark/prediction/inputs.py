@@ -26,7 +26,7 @@ def name_images(inputs: Sequence[Path], folder: Path) -> tuple[dict[Path, str], 
             raise InputError(f"{source}: holds no {NAMED} images")
         strays += others
         for path in found:
-            name = path.relative_to(source).as_posix() if source.is_dir() else path.name
+            name = Path(os.path.abspath(path)).name if path == source else path.relative_to(source).as_posix()
             # Letter case does not tell two files apart on macOS and Windows.
             other, _ = named.setdefault(name.casefold(), (path, name))
             if other.resolve() != path.resolve():

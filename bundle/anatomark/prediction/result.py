@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from torch import Tensor
 
 from anatomark.data.labels.results import RESULT_FORMAT
 from anatomark.measuring.values import measure
@@ -18,8 +17,8 @@ def assessment_of(sample: dict[str, Any], model: StoredModel) -> Assessment:
     return assess(sample["pred"], sample["size"], model.anatomy.names, model.calibration, model.coverage)
 
 
-def _rounded(values: Tensor, decimals: int) -> Any:
-    return values.double().round(decimals=decimals).tolist()
+def _rounded(values: np.ndarray, decimals: int) -> Any:
+    return values.round(decimals).tolist()
 
 
 def fingerprint_of(model: StoredModel, inferer: LocateInferer, sample: dict[str, Any]) -> str:
@@ -30,7 +29,7 @@ def fingerprint_of(model: StoredModel, inferer: LocateInferer, sample: dict[str,
 def _measurements(sample: dict[str, Any], model: StoredModel, judged: Assessment, points: Any) -> list[dict[str, Any]]:
     spacing, anatomy = sample["spacing"], model.anatomy
     entries = measure(
-        anatomy, np.array(points), spacing and spacing.mm, sample["pixel"], judged.regions.numpy(), model.coverage
+        anatomy, np.array(points), spacing and spacing.mm, sample["pixel"], judged.regions, model.coverage
     )
     landmarks = {each.name: each.landmarks for each in anatomy.measurements}
     for entry in entries:
@@ -52,12 +51,14 @@ def as_result(sample: dict[str, Any], model: StoredModel) -> Result:
     """Of a postprocessed sample."""
     pred, judged, calibration = sample["pred"], assessment_of(sample, model), model.calibration
     shapes = _rounded((judged.regions + judged.regions.mT) / 2, 4)
-    positions, uncertainty = _rounded(pred["points"], 2), _rounded(judged.uncertainty, 4)
-    landmarks, spacing = [], sample["spacing"]
+    positions, uncertainty = _rounded(pred["points"], len(sample["size"])), _rounded(judged.uncertainty, 4)
+    landmarks, spacing, world = [], sample["spacing"], sample["to_world"]
     for index, name in enumerate(model.anatomy.names):
         landmark = {"name": name, "position": positions[index], "status": judged.status[index]}
         landmark |= {"reason": judged.why[index], "uncertainty": uncertainty[index]}
         landmark["region"] = {"coverage": judged.coverage[index], "shape": shapes[index]}
+        if len(sample["size"]) > 2:
+            landmark["world_lps"] = None if world is None else _rounded(world @ [*positions[index], 1], 3)
         if "samples" in pred:
             landmark["samples"] = _rounded(pred["samples"][:, index], 2)
         landmarks.append(landmark)

@@ -1,5 +1,7 @@
 """A field's messages by real matrix products alone, for runtimes with no complex FFT or scattered sum."""
 
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -15,8 +17,11 @@ def _parts(values: Tensor) -> Complex:
 
 
 def _along(values: Complex, matrix: Complex, axis: int) -> Complex:
-    (a, b), (c, d) = (part.transpose(axis, -1) for part in values), matrix
-    return (a @ c - b @ d).transpose(axis, -1), (a @ d + b @ c).transpose(axis, -1)
+    """Multiplying from the left moves no data, where a transposition would."""
+    (c, d), shape = matrix, [int(n) for n in values[0].shape]
+    a, b = (part.reshape(-1, shape[axis], math.prod(shape[axis + 1 :])) for part in values)
+    shape[axis] = len(c)
+    return (c @ a - d @ b).reshape(shape), (d @ a + c @ b).reshape(shape)
 
 
 class PortableMessages:
@@ -30,8 +35,8 @@ class PortableMessages:
         first = next(iter(floors := field.floors()))
         self.floor = torch.cat(list(floors)) if isinstance(first, Tensor) else first  # type: ignore[arg-type]
         self.first = _parts(torch.fft.rfft(torch.eye(width), 2 * width))
-        self.there = [_parts(torch.fft.fft(torch.eye(n), 2 * n)) for n in others]
-        self.back = [_parts(torch.fft.ifft(torch.eye(2 * n))[:, n:]) for n in others]
+        self.there = [_parts(torch.fft.fft(torch.eye(n), 2 * n).T) for n in others]
+        self.back = [_parts(torch.fft.ifft(torch.eye(2 * n))[:, n:].T) for n in others]
         self.last = [torch.fft.irfft(unit * torch.eye(width + 1))[:, width:].contiguous() for unit in (1 + 0j, 1j)]
 
     def __call__(self, maps: Tensor) -> Tensor:

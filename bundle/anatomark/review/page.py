@@ -34,7 +34,9 @@ def write_pages(
     """Of each image's result and pictures, in the order to show. A very large batch goes on in further files."""
     about = {"version": __version__, "format": CORRECTIONS_FORMAT, "anatomy": anatomy.content, "unreadable": unreadable}
     about |= {"tracing": anatomy.tracing, "clockwise": anatomy.clockwise}
-    about["measurements"] = [asdict(each) | {"landmarks": each.landmarks} for each in anatomy.measurements]
+    about["measurements"] = [
+        asdict(each) | {"landmarks": each.landmarks, "signed": each.signed} for each in anatomy.measurements
+    ]
     starts, written = range(0, len(images), IMAGES_ON_A_PAGE), []
     for part, start in enumerate(starts, 1):
         name = "report.html" if part == 1 else f"report-part{part}.html"

@@ -1,4 +1,4 @@
-"""What the review page shows of one image: the radiograph, and the prior's energies."""
+"""What the review page shows of one image: the radiograph and the prior's energies, or a volume's slices."""
 
 import base64
 import io
@@ -8,7 +8,12 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from anatomark.review.lettering import numbered
+from anatomark.review.slices import TILE, Pane, slice_sheet
+
 ENERGY_RANGE = 8.0  # how far below its maximum a log probability is still drawn
+FIELD = 0.45  # of a slice, in the longest sides of the network's view
+Sheet = tuple[Image.Image, list[Pane]]
 
 
 def preview_side(images: int) -> int:
@@ -22,11 +27,28 @@ def _as_url(image: Image.Image, kind: str, **options: Any) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(stream.getvalue()).decode()}"
 
 
+def volume_sheet(sample: dict[str, Any], names: list[str]) -> Sheet | None:
+    """The slices through a predicted volume's landmarks."""
+    if len(sample["size"]) == 2:
+        return None
+    field = FIELD * np.linalg.norm(sample["axes"] @ sample["pred"]["frame"], 2)
+    captions = [numbered(index, name) for index, name in enumerate(names)]
+    return slice_sheet(sample["pixels"], sample["axes"], sample["pred"]["points"], captions, max(field, 1e-3))
+
+
+def encode_sheet(sheet: Sheet) -> str:
+    """As JSON, with what places a point on each slice."""
+    picture, panes = sheet
+    listed = [{key: np.round(value, 5).tolist() for key, value in vars(pane).items()} for pane in panes]
+    url = _as_url(picture, "jpeg", quality=80)
+    return json.dumps({"radiograph": url, "extent": picture.size, "panes": listed, "tile": TILE})
+
+
 def encode_pictures(sample: dict[str, Any], side: int) -> str:
     """As JSON. Each picture comes with what places it on the input's pixels."""
     factor = max(1, round(max(sample["size"]) / side))
     reduced = Image.fromarray(sample["pixels"]).reduce(factor)
-    if reduced.mode != "L" or reduced.getextrema()[1] < 128:  # type: ignore[operator]
+    if reduced.mode != "L" or np.asarray(reduced).max() < 128:
         values = np.array(reduced, np.float32)
         low, high = np.percentile(values[::4, ::4], [0.1, 99.9])
         reduced = Image.fromarray(((values - low) * (255 / max(high - low, 1e-20))).clip(0, 255).astype(np.uint8))
@@ -35,10 +57,11 @@ def encode_pictures(sample: dict[str, Any], side: int) -> str:
         "extent": [n * factor for n in reduced.size],
     }
     if "expected" in (pred := sample["pred"]):
-        energies = pred["expected"].numpy()
+        energies = pred["expected"]
         levels = (1 + (energies - energies.max((1, 2), keepdims=True)) / ENERGY_RANGE).clip(0, 1)
-        pictures["energies"] = _as_url(Image.fromarray(4 * np.concatenate(63 * levels).astype(np.uint8)), "png")
+        stacked = Image.fromarray(4 * np.concatenate(63 * levels).astype(np.uint8))
+        pictures["energies"] = _as_url(stacked, "png", compress_level=3)
         # An SVG matrix from the unit square of one landmark's map.
-        sides = pred["frame"].numpy() * energies.shape[:0:-1] / max(energies.shape[1:])
-        pictures["energy_frame"] = [*sides.T.ravel().round(2), *pred["corner"].numpy()[0].round(2)]
+        sides = pred["frame"] * energies.shape[:0:-1] / max(energies.shape[1:])
+        pictures["energy_frame"] = [*sides.T.ravel().round(2), *pred["corner"][0].round(2)]
     return json.dumps(pictures)

@@ -26,7 +26,9 @@ class Infer(InferTask):
     """Slicer's plugin loads the file that a detection model returns as markups."""
 
     def __init__(self, models: Models, spacing: list[float] | None) -> None:
-        super().__init__(InferType.DETECTION, models.start.anatomy.names, 2, "Finds anatomical landmarks")
+        super().__init__(
+            InferType.DETECTION, models.start.anatomy.names, models.start.spatial_dims, "Finds anatomical landmarks"
+        )
         self.models, self.spacing = models, spacing
 
     def is_valid(self) -> bool:
@@ -89,7 +91,7 @@ class Train(TrainTask):
 class App(MONAILabelApp):
     def __init__(self, app_dir: str, studies: str, conf: dict[str, Any]) -> None:
         self.models = Models(Path(conf["model"]), Path(studies), conf["device"])
-        super().__init__(app_dir, studies, conf, "Anatomark", "Anatomical landmarks in radiographs", __version__)
+        super().__init__(app_dir, studies, conf, "Anatomark", "Anatomical landmarks", __version__)
 
     def init_datastore(self) -> Studies:
         return Studies(Path(self.studies), self.models.start.anatomy)

@@ -14,8 +14,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from anatomark import files
-from anatomark.data.images import as_spacing
-from anatomark.errors import InputError, check_number
+from anatomark.data.images import as_spacing, find_images
+from anatomark.errors import InputError, check_number, listing
 
 log = logging.getLogger(__name__)
 
@@ -82,6 +82,8 @@ def serve(
         raise InputError("serve needs MONAI Label: run `make label` in a checkout, and use .venv-label/bin/anatomark")
     from anatomark.store import SHIPPED_MODELS, StoredModel
 
+    if series := [str(image) for image in find_images(Path(studies))[0] if image.is_dir()]:
+        log.warning("MONAI Label serves files, so save these DICOM series as NIfTI or NRRD:%s", listing(series))
     folder = StoredModel(model).folder.resolve()
     name = model if model in SHIPPED_MODELS else folder.name
     conf = {"model": str(folder), "name": name, "spacing": as_spacing(spacing), "device": device}

@@ -40,7 +40,7 @@ class Studies(LocalDatastore):
     def _list_files(self, path: str, patterns: Any) -> list[str]:
         if Path(path).resolve() != self.folder:
             return [label.relative_to(path).as_posix() for label in Path(path).rglob(f"*{MARKUPS}")]
-        names = [image.relative_to(self.folder).as_posix() for image in find_images(self.folder)[0]]
+        names = [image.relative_to(self.folder).as_posix() for image in find_images(self.folder)[0] if image.is_file()]
         listed = {key + entry.image.ext for key, entry in self._datastore.objects.items()}
         self.shared = {stem for stem, count in Counter(map(without_extension, names)).items() if count > 1}
         return [name for name in names if name not in listed]
@@ -90,7 +90,8 @@ class Studies(LocalDatastore):
                 return ["it must be a 3D Slicer point list (.mrk.json)"]
             unknown = [name for name, _ in record.points if self.anatomy.index(name) is None]
             faults += [f"the model does not know the landmark {name!r}" for name in unknown]
-            points = checks.by_name(record, checks.in_pixels(record, image, faults), self.anatomy, faults)
-            if np.isnan(checks.on_image(points, image, read_header(image).size, self.anatomy, faults)).all():
+            size = read_header(image).size
+            points = checks.by_name(record, checks.in_pixels(record, image, faults), self.anatomy, len(size), faults)
+            if np.isnan(checks.on_image(points, image, size, self.anatomy, faults)).all():
                 faults += [NO_POINTS] * (not record.points)
         return faults

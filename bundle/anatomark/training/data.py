@@ -14,19 +14,20 @@ from anatomark import distributed, files, geometry
 from anatomark.data.anatomy import Anatomy
 from anatomark.data.dataset import MIN_LABELS, Case, Dataset, in_order_of, load_dataset
 from anatomark.data.images import read_header
+from anatomark.data.images.header import describe_size
 from anatomark.data.phantom import make_phantoms
-from anatomark.data.transforms import pixel_aspect, reduction
+from anatomark.data.transforms import reduction, working_grid
 from anatomark.errors import ImageError, InputError, check_number, listing
 from anatomark.evaluation.observing import unseen_by
 from anatomark.evaluation.units import pixel_sizes
 from anatomark.prior.graph import Graph, learn_edges, learn_global_landmarks
 from anatomark.store import StoredModel
-from anatomark.training.plan import Plan, derive_plan, in_whole_views, mean_shape
+from anatomark.training.plan import Plan, derive_plan, in_whole_views, mean_shape, own_pixels
 from anatomark.training.schedule import Schedule
 from anatomark.uncertainty.calibration import LEVEL
 from anatomark.uncertainty.conformal import subjects_needed
 
-VIEW_PIXELS = 288 * 320
+VIEW_PIXELS, VIEW_VOXELS = 288 * 320, 64 * 96 * 48
 PRIOR_LABELS = 20  # with fewer for some landmark, a starting model's prior is better than a new one
 CACHE_BYTES = 2**30  # images beyond it are read again each time they are drawn
 
@@ -45,6 +46,8 @@ class TrainingSet:
             dataset = make_phantoms(self._scratch.name)
         else:
             dataset = load_dataset(files.as_path(dataset_dir, "dataset_dir"))
+        if start is not None:
+            start.check_takes(dataset.spatial_dims, dataset_dir or "the phantoms")
         if start is not None and dataset.anatomy.is_bare and _same_landmarks(start.anatomy, dataset.anatomy):
             splits = {name: in_order_of(start.anatomy, dataset, cases) for name, cases in dataset.splits.items()}
             dataset = Dataset(start.anatomy, splits, dataset.name)  # which keeps its measurements
@@ -78,19 +81,21 @@ class TrainingSet:
 
     @cached_property
     def squared(self) -> tuple[torch.Tensor, list[list[int]]]:
-        """The training labels and image sizes, were the pixels square."""
-        aspects = torch.stack([pixel_aspect(case.pixel, self.points.shape[-1]) for case in self.training])
-        sizes = torch.tensor([self.sizes[case] for case in self.training]) * aspects
-        return geometry.cells_to_pixels(self.points, aspects[:, None]), sizes.round().long().tolist()
+        """The training labels and image sizes, were the images upright and their pixels square."""
+        maps, sizes = zip(*(geometry.upright(self.sizes[case], case.axes) for case in self.training), strict=True)
+        return geometry.apply(torch.tensor(np.linalg.inv(maps)).float(), self.points), list(sizes)
 
     def signature(self) -> str:
         return Dataset(self.anatomy, {"training": self.training}).signature()
 
     def cache_count(self, working_side: int) -> int:
         """How many of the first training images fit in the cache."""
-        sizes = [torch.tensor(self.sizes[case]) for case in self.training]
-        cells = [(s / reduction(s, c.pixel, working_side)).prod() for s, c in zip(sizes, self.training, strict=True)]
-        return int((4 * torch.stack(cells).cumsum(0) <= CACHE_BYTES).sum())
+        cells = []
+        for case in self.training:
+            size = np.array(self.sizes[case])
+            factors = reduction(size, np.linalg.norm(case.axes, axis=0), working_side)
+            cells.append(math.prod(working_grid(size // factors, case.axes * factors, working_side)[1]))
+        return int((4 * np.cumsum(cells) <= CACHE_BYTES).sum())
 
     def plan(self, view_pixels: int | None, square: bool = False, start: StoredModel | None = None) -> Plan:
         """Derived from the labels. Unless a size is asked for, a starting model with these landmarks keeps its own."""
@@ -98,17 +103,22 @@ class TrainingSet:
             check_number("view_pixels", view_pixels, 64**2, whole=True)
         elif start is not None and start.has_landmarks_of(self.anatomy):
             return Plan(**{key: start.declaration[key] for key in Plan.__dataclass_fields__})
+        elif self.points.shape[-1] > 2:
+            view_pixels = min(VIEW_VOXELS, own_pixels(*self.squared))
         return derive_plan(*self.squared, view_pixels or VIEW_PIXELS, square)
 
     def graph(self) -> Graph:
         """The anatomy's edges and global landmarks, learned from the labels where it gives none."""
         mean, aligned = mean_shape(in_whole_views(*self.squared, [256] * self.points.shape[-1]))
-        edges = self.anatomy.edges or learn_edges(aligned)
-        global_landmarks = self.anatomy.global_landmarks or learn_global_landmarks(mean)
         donated = (self.prior_donor and self.prior_donor.declaration.get("refiner")) or {}
-        edges, global_landmarks = donated.get("edges", edges), donated.get("global_landmarks", global_landmarks)
+        edges = donated.get("edges") or self.anatomy.edges or learn_edges(aligned)
+        given = donated.get("global_landmarks") or self.anatomy.global_landmarks
         farthest = divmod(int(torch.cdist(mean, mean).argmax()), len(mean))
-        return Graph(edges, global_landmarks, self.anatomy.scale[0] if self.anatomy.scale else list(farthest))
+        return Graph(
+            edges,
+            given or learn_global_landmarks(mean),
+            self.anatomy.scale[0] if self.anatomy.scale else list(farthest),
+        )
 
     def check_enough_for_prior(self) -> None:
         self._require(MIN_LABELS, "to fit the prior; label more, or train with --recipe no-prior")
@@ -125,8 +135,10 @@ def _checked_sizes(cases: list[Case]) -> dict[Case, tuple[int, ...]]:
     for case in cases:
         try:
             sizes[case] = size = read_header(case.image).size
-            if (case.points < -0.5).any() or (case.points > size).any():
-                problems.append(f"{case.image}: has a label off its {size[0]} x {size[1]} pixels")
+            if len(size) != case.points.shape[1]:
+                problems.append(f"{case.image}: has {len(size)} axes, and its labels {case.points.shape[1]}")
+            elif (case.points < -0.5).any() or (case.points > size).any():
+                problems.append(f"{case.image}: has a label off its {describe_size(size)}")
         except ImageError as error:
             problems.append(str(error))
     if problems:

@@ -5,13 +5,16 @@ import re
 from pathlib import Path
 
 from ignite.engine import Engine, Events
+from monai.networks.nets import ResNet
 from torch import nn
 
 from anatomark import files
 from anatomark.data.anatomy import Anatomy
 from anatomark.errors import InputError
-from anatomark.networks import Localizer, ResUNet, first_member
-from anatomark.store import StoredModel, load_strictly, read_weights
+from anatomark.networks import Localizer, first_member
+from anatomark.networks.resunet import TopDown
+from anatomark.networks.weights import load_strictly, read_weights
+from anatomark.store import StoredModel
 
 log = logging.getLogger(__name__)
 HUB_FILE = "model.safetensors"
@@ -42,7 +45,7 @@ def encoder_file(source: files.PathLike) -> Path:
 
 
 def _encoder_of(network: nn.Module) -> nn.Module | None:
-    return next((module.encoder for module in network.modules() if isinstance(module, ResUNet)), None)
+    return next((module.encoder for module in network.modules() if isinstance(module, TopDown)), None)
 
 
 def load_encoder(encoder: nn.Module, path: Path) -> None:
@@ -72,7 +75,7 @@ class InitialWeights:
         encoder = _encoder_of(self.network)
         if self.start is not None:
             self._from_model(self.start, encoder)
-        elif encoder is not None and self.source is not None:
+        elif isinstance(encoder, ResNet) and self.source is not None:
             load_encoder(encoder, encoder_file(self.source))
             # A pretrained first layer is as good as it will get, and its gradient is slow to compute.
             for name in ("conv1", "bn1"):

@@ -5,6 +5,7 @@ import shutil
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from monai.engines import Evaluator
 from monai.transforms import Transform
 
@@ -55,8 +56,10 @@ class PoolMembersd(Transform):
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         keys = [key for key in data if key.startswith("pred_")]
-        batches = [{name: data[key][name][None] for name in ("points", "hidden", "scatter")} for key in keys]
-        return {**data, "pred": {name: values[0] for name, values in pooled(batches).items()}}
+        batches = [
+            {name: torch.tensor(data[key][name])[None] for name in ("points", "hidden", "scatter")} for key in keys
+        ]
+        return {**data, "pred": {name: values[0].numpy() for name, values in pooled(batches).items()}}
 
 
 @dataclass

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from anatomark import geometry
+from anatomark.networks.resunet import SIDE_MULTIPLE
 
 MARGIN = 0.06  # round the aligned landmarks, as a share of their longest extent
 MAX_ZOOM = 3.0  # of the second look over the first, so that clustered landmarks keep some context
-SIDE_MULTIPLE = 32
 
 
 @dataclass(frozen=True)
@@ -56,11 +56,19 @@ def _bounds(aligned: Tensor) -> tuple[Tensor, Tensor]:
 
 def _view_for(extent: Tensor, pixels: int, square: bool) -> list[int]:
     """Of the sizes that the backbone takes, with about this many pixels, the one that shows `extent` largest."""
-    ideal = extent * (pixels / extent.prod()) ** (1 / len(extent)) / SIDE_MULTIPLE
+    multiple = SIDE_MULTIPLE[len(extent)]
+    ideal = extent * (pixels / extent.prod()) ** (1 / len(extent)) / multiple
     choices = [(round(n),) if square else (math.floor(n), math.ceil(n)) for n in ideal.tolist()]
-    views = [[SIDE_MULTIPLE * max(2, n) for n in sides] for sides in itertools.product(*choices)]
+    views = [[multiple * max(2, n) for n in sides] for sides in itertools.product(*choices)]
     affordable = [view for view in views if math.prod(view) <= 1.05 * pixels] or views[:1]
     return max(affordable, key=lambda view: float((torch.tensor(view) / extent).min()))
+
+
+def own_pixels(points: Tensor, sizes: Sequence[Sequence[int]]) -> int:
+    """How many of its own pixels the usual image has in the aligned view. A larger view would show no more."""
+    longest = int(torch.tensor(sizes).amax(1).median())
+    low, high = _bounds(mean_shape(in_whole_views(points, sizes, [longest] * points.shape[-1]))[1])
+    return int((high - low).clamp_min(longest / MAX_ZOOM).prod())
 
 
 def derive_plan(points: Tensor, sizes: Sequence[Sequence[int]], pixels: int, square: bool = False) -> Plan:

@@ -13,6 +13,7 @@ from anatomark import __version__, distributed, files, store
 from anatomark.data.anatomy import Anatomy
 from anatomark.evaluation.observing import Calibrator
 from anatomark.networks import Localizer, Network
+from anatomark.networks.weights import half_precision, load_strictly
 from anatomark.training.data import TrainingSet
 from anatomark.training.encoder import is_hub_name
 from anatomark.training.schedule import Schedule
@@ -33,7 +34,7 @@ def _tensor(kind: str, form: str, shape: list[Any], value_range: list[int], chan
     return {
         "type": kind,
         "format": form,
-        "modality": "X-ray" if kind == "image" else "n/a",
+        "modality": "X-ray" if kind == "image" and len(shape) == 2 else "n/a",
         "num_channels": len(channels),
         "spatial_shape": shape,
         "dtype": "float32",
@@ -44,7 +45,7 @@ def _tensor(kind: str, form: str, shape: list[Any], value_range: list[int], chan
 
 
 def metadata(anatomy: Anatomy, network: dict[str, Any], training: dict[str, Any]) -> dict[str, Any]:
-    view = network.get("members", [network])[0]["view"]
+    view = store.first_declared(network)["view"]
     return {
         "schema": SCHEMA,
         "version": __version__,
@@ -59,7 +60,7 @@ def metadata(anatomy: Anatomy, network: dict[str, Any], training: dict[str, Any]
         "authors": "Trained with Anatomark",
         "copyright": "The configs are under LICENSE. The weights belong to whoever trained them.",
         "network_data_format": {
-            "inputs": {"image": _tensor("image", "magnitude", view[::-1], [0, 1], ["radiograph"])},
+            "inputs": {"image": _tensor("image", "magnitude", view[::-1], [0, 1], ["grey"])},
             "outputs": {"pred": _tensor("tuples", "points", [len(view) + 1], [], anatomy.names)},
         },
         "anatomark_format": store.FORMAT,
@@ -110,7 +111,7 @@ def write_model(
     folder = workspace.folder
     with store.replacing(folder, metadata(anatomy, declaration, training)):
         with files.atomic(folder / store.WEIGHTS) as partial, partial.open("wb") as stream:
-            torch.save(store.half_precision(network), stream)
+            torch.save(half_precision(network), stream)
         calibration.save(folder / store.CALIBRATION, folder / store.WEIGHTS)
         files.write_json(folder / store.TRAINING, config)
         files.write_json(folder / store.ANATOMY, anatomy.content)
@@ -144,7 +145,7 @@ class SaveModel:
 
     def __call__(self) -> None:
         network, data, schedule = self.network, self.data, self.schedule
-        store.load_strictly(network, store.half_precision(network), "the trained network")
+        load_strictly(network, half_precision(network), "the trained network")
         training = {
             "images": len(data.training),
             "epochs": round(schedule.step / schedule.epoch_length, 1),

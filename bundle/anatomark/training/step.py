@@ -24,7 +24,8 @@ class Augment(PrepareBatch):
         self.views, self.transforms = views, [transform for transform in transforms if transform is not None]
 
     def __call__(self, batchdata: Any, device: Any = None, non_blocking: bool = False, **kwargs: Any) -> Any:
-        batch = self.views([{**s, "image": s["image"].to(device, non_blocking=non_blocking)} for s in batchdata])
+        samples = [(torch.as_tensor(s["image"], device=device), torch.tensor(s["points"]).float()) for s in batchdata]
+        batch = self.views([{"image": image, "points": points} for image, points in samples])
         for transform in self.transforms:
             batch = transform(batch)
         return batch["image"], batch

@@ -65,9 +65,10 @@ class RandViews:
         final = (torch.rand(len(samples)) < self.aligned_share) | (self.aligned is None)
         images, points = [], []
         for sample, is_final in zip(samples, final.tolist(), strict=True):
-            image = sample["image"][None].float()
+            image = sample["image"][None]
             matrix, warp, moved = self.draw(geometry.size_of(image), sample["points"], is_final)
-            images.append(geometry.resample(image, matrix, self.plan.view, warp.on_grid, oversample=2))
+            whole = not is_final or self.aligned is None
+            images.append(geometry.view_of(image, matrix, self.plan.view, whole, warp.on_grid))
             points.append(moved)
         batch = torch.cat(images)
         return {"image": batch, "points": torch.stack(points).to(batch.device), "final": final.to(batch.device)}

@@ -15,7 +15,8 @@ from ignite.engine import Engine, Events
 
 from anatomark import distributed, files
 from anatomark.errors import InputError, check_number
-from anatomark.store import StoredModel, read_weights, refuse_shipped
+from anatomark.networks.weights import read_weights
+from anatomark.store import StoredModel, refuse_shipped
 from anatomark.training.data import TrainingSet
 from anatomark.training.schedule import Schedule
 from anatomark.workflow import running_parser

@@ -5,19 +5,21 @@ correction, and q is the conformal quantile of held-out labels' squared Mahalano
 Hidden landmarks have no A, and a q of their own. Nothing here moves a point.
 """
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-import torch
+import numpy as np
 from scipy.special import chdtri
-from torch import Tensor
 
 from anatomark import files
 from anatomark.errors import InputError
-from anatomark.networks.findings import Findings, outer
+from anatomark.geometry import outer
 from anatomark.uncertainty.conformal import Scores, subjects_needed
 
+Array = np.ndarray
+Findings = dict[str, Array]
 FORMAT = 1
 LEVEL = 0.95
 FOLDS = 10
@@ -30,66 +32,66 @@ USUAL_FOCUS = 0.5  # assumed of a model that was never shown held-out images
 class Observations:
     """Predictions beside their labels, in the axes of each image's view. M images; unlabelled offsets are NaN."""
 
-    offsets: Tensor  # (M, N, D)
-    scatter: Tensor  # (M, N, D, D)
-    hidden: Tensor  # (M, N)
-    focus: Tensor  # (M, N)
-    altered: Tensor  # (M,), true for a copy that was covered on purpose
-    subjects: Tensor  # (M,), numbered
+    offsets: Array  # (M, N, D)
+    scatter: Array  # (M, N, D, D)
+    hidden: Array  # (M, N)
+    focus: Array  # (M, N)
+    altered: Array  # (M,), true for a copy that was covered on purpose
+    subjects: Array  # (M,), numbered
 
 
-def in_view(found: Findings) -> Tensor:
-    to_view = found["frame"].inverse()[..., None, :, :]
+def in_view(found: Findings) -> Array:
+    to_view = np.linalg.inv(found["frame"])[..., None, :, :]
     return to_view @ found["scatter"] @ to_view.mT
 
 
-def squared_distance(offsets: Tensor, shapes: Tensor) -> Tensor:
+def squared_distance(offsets: Array, shapes: Array) -> Array:
     """At most one for an offset (..., D) that lies in its region (..., D, D)."""
-    return (offsets * torch.linalg.solve(shapes, offsets[..., None])[..., 0]).sum(-1)
+    return (offsets * np.linalg.solve(shapes, offsets[..., None])[..., 0]).sum(-1)
 
 
-def radius(shapes: Tensor) -> Tensor:
+def radius(shapes: Array) -> Array:
     """The root mean square of a region's half axes."""
-    return shapes.diagonal(dim1=-2, dim2=-1).mean(-1).sqrt()
+    return np.sqrt(shapes.diagonal(0, -2, -1).mean(-1))
 
 
-def _power(matrices: Tensor, exponent: float | Tensor) -> Tensor:
-    values, vectors = torch.linalg.eigh(matrices)
-    return vectors * (values.clamp_min(1e-12) ** exponent)[..., None, :] @ vectors.mT
+def _power(matrices: Array, exponent: float | Array) -> Array:
+    values, vectors = np.linalg.eigh(matrices)
+    return vectors * (values.clip(1e-12) ** exponent)[..., None, :] @ vectors.mT
 
 
-def fit_corrections(offsets: Tensor, scatter: Tensor, used: Tensor) -> Tensor:
+def fit_corrections(offsets: Array, scatter: Array, used: Array) -> Array:
     """Each landmark's A (N, D, D): it turns the landmark's usual scatter into the moments of its `used` errors."""
     dims = offsets.shape[-1]
-    corrections = torch.eye(dims).to(offsets).expand_as(scatter[0])
+    corrections = np.broadcast_to(np.eye(dims), scatter[0].shape)
     if not used.any():
         return corrections
-    size, offsets = radius(scatter)[..., None], offsets.nan_to_num()
+    size, offsets = radius(scatter)[..., None], np.nan_to_num(offsets)
     errors = outer(offsets / size)
     shapes = scatter / size[..., None] ** 2
     counts = used.sum(0)[:, None, None]
     usual = ((shapes * used[..., None, None]).sum(0) + corrections) / (counts + 1)
-    weights = used.to(offsets)
+    weights = used.astype(float)
     whiten, belief = _power(usual, -0.5), counts / (counts + SHRINKAGE)
     for _ in range(6):
         own = whiten @ (weights[..., None, None] * errors).sum(0) @ whiten  # in units of the usual scatter
-        overall = (radius(own).square().sum() / used.sum()).clamp_min(1e-6)
-        own = (own + 0.5 * overall * torch.eye(dims)) / (counts + 0.5)  # one label alone spans no ellipse
+        overall = max(np.square(radius(own)).sum() / used.sum(), 1e-6)
+        own = (own + 0.5 * overall * np.eye(dims)) / (counts + 0.5)  # one label alone spans no ellipse
         # Shrunk on a logarithmic scale: a plain mean would let vague landmarks inflate the regions of sharp ones.
-        moments = whiten.inverse() @ (overall * _power(own / overall, belief[..., 0])) @ whiten.inverse()
+        moments = np.linalg.inv(whiten) @ (overall * _power(own / overall, belief[..., 0])) @ np.linalg.inv(whiten)
         corrections = _power(moments, 0.5) @ whiten
         weights = used * (TAILS + dims) / (TAILS + squared_distance(offsets, _corrected(scatter, corrections)))
     return corrections
 
 
-def _corrected(scatter: Tensor, corrections: Tensor) -> Tensor:
+def _corrected(scatter: Array, corrections: Array) -> Array:
     return corrections @ scatter @ corrections.mT
 
 
-def cross_fitted(seen: Observations, used: Tensor) -> Tensor:
+def cross_fitted(seen: Observations, used: Array) -> Array:
     """The regions before q (M, N, D, D), each with corrections that were fitted without its subject."""
-    shapes, folds = seen.scatter.clone(), seen.subjects % FOLDS
-    for fold in folds.unique():
+    shapes, folds = seen.scatter.copy(), seen.subjects % FOLDS
+    for fold in np.unique(folds):
         corrections = fit_corrections(seen.offsets, seen.scatter, used & (folds != fold)[:, None])
         shapes[folds == fold] = _corrected(seen.scatter[folds == fold], corrections)
     return shapes
@@ -113,33 +115,34 @@ class Calibration:
 
     @classmethod
     def fit(cls, seen: Observations, name: str, samples: int = 0, out_of_fold: bool = False) -> "Calibration":
-        known = seen.offsets.isfinite().all(-1)
+        known = np.isfinite(seen.offsets).all(-1)
         clear, hidden = known & ~seen.hidden & ~seen.altered[:, None], known & seen.hidden
-        subjects, shapes = seen.subjects[:, None].expand_as(known), cross_fitted(seen, clear)
+        subjects, shapes = np.broadcast_to(seen.subjects[:, None], known.shape), cross_fitted(seen, clear)
 
-        def scores(used: Tensor, shapes: Tensor) -> Scores:
-            values = squared_distance(seen.offsets[used], shapes[used]).clamp_min(1e-6)
-            return Scores.of(values.numpy(), subjects[used].numpy())
+        def scores(used: Array, shapes: Array) -> Scores:
+            values = squared_distance(seen.offsets[used], shapes[used]).clip(1e-6)
+            return Scores.of(values, subjects[used])
 
         made = cls(name, int((~seen.altered).sum()), out_of_fold=out_of_fold, samples=samples)
-        made.corrections = fit_corrections(seen.offsets, seen.scatter, clear).round(decimals=5).tolist()
+        made.corrections = fit_corrections(seen.offsets, seen.scatter, clear).round(5).tolist()
         made.labels = clear.sum(0).tolist()
         made.clear, made.hidden = scores(clear, shapes), scores(hidden, seen.scatter)
-        made.usual_focus = round(float(seen.focus[~seen.altered].mean(1).median()), 4)
+        made.usual_focus = round(float(np.median(seen.focus[~seen.altered].mean(1))), 4)
         if clear.any():
-            made.wide_radius = round(float(radius(shapes[clear] * made.clear.quantile(LEVEL)).quantile(0.95)), 6)
+            made.wide_radius = round(float(np.quantile(radius(shapes[clear] * made.clear.quantile(LEVEL)), 0.95)), 6)
         return made
 
-    def shapes(self, scatter: Tensor, hidden: Tensor, level: float) -> Tensor:
-        """The regions, in the axes of the view."""
+    def shapes(self, scatter: Any, hidden: Any, level: float, convert: Callable[[Any], Any] = np.array) -> Any:
+        """The regions, in the axes of the view. For tensors, `convert` makes one of a list."""
         gaussian = float(chdtri(int(scatter.shape[-1]), 1 - level))
         clear = self.clear.quantile(level) if self.clear.values else gaussian
         # Real covers are not the ones that calibration draws, so these regions aim at half the misses.
         covered = self.hidden.quantile((1 + level) / 2) if self.hidden.values else gaussian
-        shapes = _corrected(scatter, scatter.new_tensor(self.corrections)) if self.clear.values else scatter
-        return torch.where(hidden[..., None, None], covered * scatter, clear * shapes)
+        shapes = _corrected(scatter, convert(self.corrections)) if self.clear.values else scatter
+        share = hidden[..., None, None] * convert(1.0)
+        return share * covered * scatter + (1 - share) * clear * shapes
 
-    def regions(self, found: Findings, level: float) -> Tensor:
+    def regions(self, found: Findings, level: float) -> Array:
         """Of one image's findings, in their pixels; (N, D, D)."""
         return found["frame"] @ self.shapes(in_view(found), found["hidden"], level) @ found["frame"].mT
 

@@ -2,26 +2,28 @@
 
 from typing import Any
 
-from monai.inferers import Inferer
-from torch import Tensor
+import numpy as np
 
 from anatomark import geometry
 from anatomark.errors import InputError, check_number
-from anatomark.networks import Ensemble, Network
-from anatomark.networks.findings import Findings, moved
-from anatomark.networks.localizer import dropout_layers
 from anatomark.store import StoredModel
-from anatomark.uncertainty.calibration import radius
-from anatomark.uncertainty.orientation import Shown, orient
+from anatomark.uncertainty.calibration import Findings, radius
+from anatomark.uncertainty.orientation import orient
 
 
-def spread(samples: Tensor) -> Tensor:
+def spread(samples: np.ndarray) -> np.ndarray:
     """Equation 2: the mean distance of samples (T, N, D) from their mean."""
-    return (samples - samples.mean(0)).norm(dim=-1).mean(0)
+    return np.linalg.norm(samples - samples.mean(0), axis=-1).mean(0)
 
 
-class LocateInferer(Inferer):
-    """Runs the network on one image, and returns its findings on the CPU. The measure is the region's radius.
+def _has_dropout(network: Any) -> bool:
+    from anatomark.networks.localizer import dropout_layers  # the default measure needs no torch
+
+    return bool(dropout_layers(network))
+
+
+class LocateInferer:
+    """Runs the network on one image, and returns its findings in NumPy. The measure is the region's radius.
 
     Given the stored `model`, it also solves mirrored and negative images.
     """
@@ -39,20 +41,21 @@ class LocateInferer(Inferer):
         """Whatever changes a result, beside the model."""
         return {} if self.name == LocateInferer.name else {"measure": self.name, "samples": self.samples}
 
-    def check(self, network: Network) -> None:
+    def check(self, network: Any) -> None:
         """Refuse a network that this measure cannot be taken of."""
 
-    def uncertainty(self, found: Findings, regions: Tensor) -> Tensor:
+    def uncertainty(self, found: Findings, regions: np.ndarray) -> np.ndarray:
         """One number for each landmark."""
         return radius(regions)
 
-    def __call__(self, inputs: Tensor, network: Network) -> dict[str, Any]:  # type: ignore[override]
-        shown = Shown(inputs) if self.model is None else orient(inputs, network, self.model)
-        found = network.locate(shown.images, shown.glance, self.samples)
+    def __call__(self, inputs: np.ndarray, network: Any) -> dict[str, Any]:
+        shown = orient(np.asarray(inputs), network, self.model)
+        batch = network.locate(shown.images, shown.glance, self.samples)
+        found = {name: network.release(values[0]) for name, values in batch.items()}
+        found = {name: values if name == "hidden" else values.astype(float) for name, values in found.items()}
         if shown.mirrored:
-            found = moved(found, geometry.mirroring(geometry.size_of(inputs)).to(inputs))
-        turns = {"mirrored": shown.mirrored, "inverted": shown.inverted}
-        return {**{name: values[0].cpu() for name, values in found.items()}, **turns, "measure": self}
+            found = geometry.moved(found, geometry.mirroring(inputs.shape[:1:-1]))
+        return found | {"mirrored": shown.mirrored, "inverted": shown.inverted, "measure": self}
 
 
 class ActivationInferer(LocateInferer):
@@ -60,7 +63,7 @@ class ActivationInferer(LocateInferer):
 
     name, rising, in_pixels = "activation", False, False
 
-    def uncertainty(self, found: Findings, regions: Tensor) -> Tensor:
+    def uncertainty(self, found: Findings, regions: np.ndarray) -> np.ndarray:
         return found["activation"]
 
 
@@ -69,11 +72,11 @@ class EnsembleInferer(LocateInferer):
 
     name = "ensemble"
 
-    def check(self, network: Network) -> None:
-        if not isinstance(network, Ensemble):
+    def check(self, network: Any) -> None:
+        if not hasattr(network, "members"):
             raise InputError("the measure ensemble needs a model that was trained with --members")
 
-    def uncertainty(self, found: Findings, regions: Tensor) -> Tensor:
+    def uncertainty(self, found: Findings, regions: np.ndarray) -> np.ndarray:
         return spread(found["samples"])
 
 
@@ -87,8 +90,8 @@ class DropoutInferer(EnsembleInferer):
         check_number("samples", samples, 2, 1000, whole=True)
         self.samples = samples
 
-    def check(self, network: Network) -> None:
-        if not dropout_layers(network):
+    def check(self, network: Any) -> None:
+        if not _has_dropout(network):
             raise InputError(f"the measure {self.name} needs a model that was trained with dropout (--recipe dropout)")
 
 
@@ -110,10 +113,10 @@ class CombinedInferer(DropoutInferer):
     def settings(self) -> dict[str, Any]:
         return super().settings | {"weight": self.weight, "half": self.half}
 
-    def check(self, network: Network) -> None:
-        if self.samples and not dropout_layers(network):
+    def check(self, network: Any) -> None:
+        if self.samples and not _has_dropout(network):
             raise InputError("the measure combined needs a model that was trained with --members or --recipe dropout")
 
-    def uncertainty(self, found: Findings, regions: Tensor) -> Tensor:
-        apart = spread(found["samples"] @ found["frame"].inverse().mT)
-        return self.weight / (1 + found["activation"].relu()) + (1 - self.weight) * apart / (apart + self.half)
+    def uncertainty(self, found: Findings, regions: np.ndarray) -> np.ndarray:
+        apart = spread(found["samples"] @ np.linalg.inv(found["frame"]).mT)
+        return self.weight / (1 + found["activation"].clip(0)) + (1 - self.weight) * apart / (apart + self.half)

@@ -1,11 +1,11 @@
 """Showing the network an image the way round that it knows: as given, mirrored, as a negative, or both."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from torch import Tensor
+import numpy as np
 
-from anatomark.networks import Network
-from anatomark.networks.localizer import Look
+from anatomark.looking import Look
 from anatomark.store import StoredModel
 from anatomark.uncertainty.verdict import RECOGNISED, USUAL, relative_focus
 
@@ -15,22 +15,26 @@ UNMISTAKABLE = 1.4  # times the focus that is assumed of an uncalibrated model, 
 
 @dataclass
 class Shown:
-    images: Tensor
+    images: Any  # as the network takes them
     glance: Look | None = None
     focus: float = 1.0
     mirrored: bool = False
     inverted: bool = False
 
 
-def orient(images: Tensor, network: Network, model: StoredModel) -> Shown:
-    """For a batch of one. An image that looks usual as given costs nothing extra: its glance is the first look."""
+def orient(images: np.ndarray, network: Any, model: StoredModel | None) -> Shown:
+    """For a batch of one. An image that looks usual as given costs nothing extra: its glance is the first look.
+
+    A volume's header says which side is left, so it is always taken as given.
+    """
+    if model is None or model.spatial_dims > 2:
+        return Shown(network.receive(images))
 
     def show(mirrored: bool, inverted: bool) -> Shown:
-        shown = images.flip(-1) if mirrored else images
-        shown = 1 - shown if inverted else shown
+        shown = images[..., ::-1].copy() if mirrored else images
+        shown = network.receive(1 - shown if inverted else shown)
         glance = network.glance(shown)
-        focus = float(relative_focus(glance.reading.focus(glance.reading.points), model.calibration))
-        return Shown(shown, glance, focus, mirrored, inverted)
+        return Shown(shown, glance, relative_focus(glance.focus, model.calibration), mirrored, inverted)
 
     enough = USUAL if model.calibration.images else UNMISTAKABLE
     given = best = show(False, False)

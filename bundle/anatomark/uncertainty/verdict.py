@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from torch import Tensor
+import numpy as np
 
 from anatomark import geometry
 from anatomark.uncertainty.calibration import LEVEL, Calibration, radius, squared_distance
@@ -32,17 +32,17 @@ TURNS = {
 }
 
 
-def relative_focus(focus: Tensor, calibration: Calibration) -> Tensor:
-    return focus.mean() / max(calibration.usual_focus, LEAST_FOCUS)
+def relative_focus(mean_focus: Any, calibration: Calibration) -> Any:
+    return mean_focus / max(calibration.usual_focus, LEAST_FOCUS)
 
 
 @dataclass
 class Assessment:
     """Of one image. Each list but `reasons` has an entry for each landmark."""
 
-    regions: Tensor  # (N, D, D), in the input's pixels
+    regions: np.ndarray  # (N, D, D), in the input's pixels
     coverage: list[float | None]
-    uncertainty: Tensor  # by the measure that was asked for
+    uncertainty: np.ndarray  # by the measure that was asked for
     status: list[str]
     why: list[str | None]
     verdict: str
@@ -52,7 +52,7 @@ class Assessment:
 
 def _faults(found: dict[str, Any], size: list[int], calibration: Calibration, rejected: bool) -> list[str | None]:
     """Each landmark's first key of `WHY` that applies. None of them depends on the coverage asked for."""
-    regions, to_view = calibration.regions(found, LEVEL), found["frame"].inverse()
+    regions, to_view = calibration.regions(found, LEVEL), np.linalg.inv(found["frame"])
     limit = min(max(calibration.wide_radius or ALWAYS_WIDE, NEVER_WIDE), ALWAYS_WIDE)
     width = radius(to_view @ regions @ to_view.mT) / limit
     tests = {
@@ -73,7 +73,7 @@ def _faults(found: dict[str, Any], size: list[int], calibration: Calibration, re
 def _rejection(found: dict[str, Any], focus: float) -> str | None:
     if focus < RECOGNISED:
         return "The model does not recognise its anatomy here. This may be another body part or view, or no radiograph."
-    if (found["conflict"] > CONFLICT).float().mean() > 0.5:
+    if (found["conflict"] > CONFLICT).mean() > 0.5:
         return "The points that were found do not form a possible anatomy."
     return None
 
@@ -92,7 +92,7 @@ def assess(
     found: dict[str, Any], size: list[int], names: list[str], calibration: Calibration, level: float
 ) -> Assessment:
     """Of an inferer's findings in the pixels of an input of this size."""
-    focus = float(relative_focus(found["focus"], calibration))
+    focus = float(relative_focus(found["focus"].mean(), calibration))
     rejection = _rejection(found, focus)
     faults = _faults(found, size, calibration, rejection is not None)
     concerns = [rejection] if rejection else _concerns(names, faults, focus)
@@ -109,5 +109,5 @@ def assess(
         why=[fault and WHY[fault] for fault in faults],
         verdict="reject" if rejection else "review" if concerns else "accept",
         reasons=concerns + [text for turn, text in TURNS.items() if found[turn] and not rejection],
-        doubt=float((-2 * found["focus"].mean().clamp(1e-9, 1).log()).abs().sqrt()),
+        doubt=float(np.sqrt(abs(2 * np.log(found["focus"].mean().clip(1e-9, 1))))),
     )

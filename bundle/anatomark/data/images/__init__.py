@@ -1,5 +1,6 @@
 """Finding and decoding image files. Each reader has `read_header` and `read`."""
 
+import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -8,20 +9,21 @@ from typing import Any
 
 import numpy as np
 
+from anatomark import files
 from anatomark.data.images import itk
-from anatomark.data.images.header import MAX_PIXELS, TOO_LARGE, Header, as_spacing
-from anatomark.data.images.kinds import RASTER_EXTENSIONS, find_images, kind_of
+from anatomark.data.images.header import Header, as_spacing, check_dims, check_size
+from anatomark.data.images.kinds import RASTER_EXTENSIONS, SERIES, dicom_files, find_images, kind_of
 from anatomark.errors import ImageError
 
 __all__ = ["as_grey", "as_spacing", "find_images", "read_header", "read_image", "read_with_header", "to_world"]
+MODULES = {".dcm": "dicom", SERIES: "series"} | dict.fromkeys([None, *RASTER_EXTENSIONS], "raster")
 
 
 @contextmanager
 def _reader_of(path: Path) -> Iterator[tuple[Any, Any]]:
     try:
         kind = kind_of(path)
-        module = "dicom" if kind == ".dcm" else "raster" if kind in (None, *RASTER_EXTENSIONS) else "itk"
-        yield import_module(f"{__name__}.{module}"), kind
+        yield import_module(f"{__name__}.{MODULES.get(kind, 'itk')}"), kind
     except Exception as error:  # decoders raise many types on damaged files
         raise ImageError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
 
@@ -31,33 +33,44 @@ def read_header(path: Path) -> Header:
         return reader.read_header(path, kind)
 
 
-def read_with_header(path: Path) -> tuple[Header, np.ndarray]:
+def read_with_header(path: Path, spatial_dims: int | None = None) -> tuple[Header, np.ndarray]:
+    """Given the `spatial_dims` of a model, it refuses an image with others."""
     with _reader_of(path) as (reader, kind):
         header, pixels = reader.read(path, kind)
-        return header, as_grey(pixels)
+        check_dims(header, spatial_dims or len(header.size))
+        return header, as_grey(pixels, len(header.size))
 
 
 def read_image(path: Path) -> np.ndarray:
-    """Grey values (rows, columns) at the file's own depth, turned as a viewer shows them."""
+    """Grey values ([slices, ]rows, columns) at the file's own depth. A picture is turned as a viewer shows it."""
     return read_with_header(path)[1]
 
 
 def to_world(path: Path) -> np.ndarray:
-    """The (3, 3) matrix from a pixel (x, y, 1) to where 3D Slicer shows it, in LPS."""
+    """The (3, D + 1) matrix from a pixel (x, y[, z], 1) to where 3D Slicer shows it, in LPS."""
     with _reader_of(path) as (reader, kind):
-        return itk.to_world(path, kind, reader.read_header(path, kind))
+        header = reader.read_header(path, kind)
+        return itk.to_world(path, kind, header) if header.to_world is None else header.to_world
 
 
-def as_grey(pixels: Any) -> np.ndarray:
-    """Check an array (rows, columns[, 1, 3 or 4 channels]) and make it grey."""
+def image_digest(path: Path) -> str:
+    """Of a file, or of the slices in a series' folder."""
+    if not path.is_dir():
+        return files.digest(path)
+    return hashlib.sha256("".join(sorted(map(files.digest, dicom_files(path)))).encode()).hexdigest()
+
+
+def as_grey(pixels: Any, dims: int = 2) -> np.ndarray:
+    """Check an array ([slices, ]rows, columns[, 1, 3 or 4 channels]) and make it grey."""
     array = np.asarray(pixels)
-    coloured = array.ndim == 3 and array.shape[2] in (1, 3, 4)
-    if array.dtype.kind not in "buif" or array.size == 0 or not (array.ndim == 2 or coloured):
-        raise ImageError(f"an image is (rows, columns) or (rows, columns, channels), not {array.dtype} {array.shape}")
-    if array.shape[0] * array.shape[1] > MAX_PIXELS:
-        raise ImageError(f"the array {TOO_LARGE}")
+    coloured = array.ndim == dims + 1 and array.shape[-1] in (1, 3, 4)
+    if array.dtype.kind not in "buif" or array.size == 0 or not (array.ndim == dims or coloured):
+        wanted = "an image is (rows, columns)" if dims == 2 else "a volume is (slices, rows, columns)"
+        raise ImageError(f"for this {dims}D model, {wanted} with any channels last, not {array.dtype} {array.shape}")
+    check_size(array.shape[:dims], "the array ")
     if coloured:
-        array = array[..., 0] if array.shape[2] == 1 else array[..., :3] @ np.array([0.299, 0.587, 0.114], np.float32)
+        array = array[..., 0] if array.shape[-1] == 1 else array[..., :3] @ np.array([0.299, 0.587, 0.114], np.float32)
     if array.dtype.kind == "f" and not np.isfinite(array).all():
         raise ImageError("the image holds values that are not finite")
-    return np.require(array, np.uint8 if array.dtype == np.uint8 else np.float32, ["C", "W"])
+    kept = array.dtype == np.uint8 or (dims > 2 and array.dtype in (np.int16, np.uint16))  # half a CT's memory
+    return np.require(array, None if kept else np.float32, ["C", "W"])

@@ -3,7 +3,6 @@
 No tag but the size and the spacing leaves this module.
 """
 
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +12,13 @@ from pydicom.uid import UID
 
 from anatomark.data.images import itk
 from anatomark.data.images.header import SEVERAL, Header, Spacing, plausible, stated
+from anatomark.threads import no_warnings
 
 UNDEFINED_LENGTH = 0xFFFFFFFF
 
 
-def _tags(path: Path, **options: Any) -> Any:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # they quote the values of tags
+def read_tags(path: Path, **options: Any) -> Any:
+    with no_warnings():  # they quote the values of tags
         return pydicom.dcmread(path, force=True, **options)
 
 
@@ -30,7 +29,7 @@ def _class_of(tags: Any) -> UID:
 def holds_no_image(path: Path) -> bool:
     """True of a DICOMDIR, a report or a presentation state. A damaged file counts as an image, to be reported."""
     try:
-        tags = _tags(path, stop_before_pixels=True)
+        tags = read_tags(path, stop_before_pixels=True)
         return "Rows" not in tags and "Image" not in _class_of(tags).name and _class_of(tags) != "0"
     except Exception:  # pydicom raises many types on damaged files
         return False
@@ -74,7 +73,7 @@ def _header(tags: Any) -> Header:
 
 
 def read_header(path: Path, kind: str) -> Header:
-    return _header(_tags(path, stop_before_pixels=True))
+    return _header(read_tags(path, stop_before_pixels=True))
 
 
 def _least_bytes(tags: Any) -> int:
@@ -85,7 +84,7 @@ def _least_bytes(tags: Any) -> int:
 def read(path: Path, kind: str) -> tuple[Header, np.ndarray]:
     header = read_header(path, kind)
     # GDCM fills up pixels that are cut short. pydicom drops compressed ones that are, and others are counted here.
-    pixels = (tags := _tags(path)).get_item("PixelData")
+    pixels = (tags := read_tags(path)).get_item("PixelData")
     if pixels is None or (pixels.length != UNDEFINED_LENGTH and len(pixels.value or b"") < _least_bytes(tags)):
         raise ValueError("is cut short: its pixel data is missing or incomplete")
     return header, itk.decode(path, kind)

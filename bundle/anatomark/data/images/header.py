@@ -1,21 +1,35 @@
 """What is known of an image before its pixels are decoded."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from anatomark import geometry
 from anatomark.errors import ImageError, InputError, check_number
 
-MAX_PIXELS = 80_000_000
+MAX_PIXELS, MAX_VOXELS = 80_000_000, 600_000_000
 TOO_LARGE = f"has more than the limit of {MAX_PIXELS // 10**6} million pixels"
-SEVERAL = "holds several pictures or a volume; save each picture as a file of its own"
+SEVERAL = "holds several pictures; save each as a file of its own, or a volume as NIfTI, NRRD or MHA"
+MOST_ANISOTROPY = {2: 10, 3: 50}
+
+
+def check_size(size: Sequence[int], subject: str = "") -> None:
+    if len(size) == 2 and math.prod(size) > MAX_PIXELS:
+        raise ImageError(subject + TOO_LARGE)
+    if math.prod(size) > MAX_VOXELS:
+        raise ImageError(f"{subject}has more than the limit of {MAX_VOXELS // 10**6} million voxels")
+
+
+def describe_size(size: Sequence[int]) -> str:
+    return f"{' x '.join(map(str, size))} {'pixels' if len(size) == 2 else 'voxels'}"
 
 
 @dataclass
 class Spacing:
-    mm: list[float]  # per pixel, along (x, y)
+    mm: list[float]  # per pixel, along (x, y[, z])
     source: str
     magnification: str = "unknown"  # "corrected" for the patient's plane, or "uncorrected" for the detector's
 
@@ -26,10 +40,19 @@ class Header:
     spacing: Spacing | None = None
     aspect: list[float] | None = None  # a pixel's sides in any unit, where only their ratio is known
     exif_orientation: int = 1  # that ITK, and so 3D Slicer, leaves unapplied
+    to_world: np.ndarray | None = None  # of a volume: the (3, 4) matrix from (x, y, z, 1) to LPS millimetres
 
     def __post_init__(self) -> None:
-        if np.prod(self.size, dtype=float) > MAX_PIXELS:
-            raise ValueError(TOO_LARGE)
+        check_size(self.size)
+
+    @property
+    def direction(self) -> np.ndarray | None:
+        """Of a volume's axes, as columns in LPS."""
+        return None if self.to_world is None else self.to_world[:, :3] / np.linalg.norm(self.to_world[:, :3], axis=0)
+
+    @property
+    def axes(self) -> np.ndarray:
+        return geometry.pixel_axes(self.pixel, self.direction, len(self.size))
 
     @property
     def spacing_mm(self) -> list[float] | None:
@@ -40,25 +63,39 @@ class Header:
         return self.spacing_mm or self.aspect
 
 
-def as_spacing(spacing: float | Sequence[float] | None, spatial_dims: int = 2) -> list[float] | None:
-    """Millimetres per pixel along (x, y), from one value or one for each axis."""
+def check_dims(header: Header, spatial_dims: int) -> None:
+    if len(header.size) > spatial_dims:
+        raise ImageError(f"is a 3D volume of {describe_size(header.size)}, and the model is for 2D images")
+    if len(header.size) < spatial_dims:
+        raise ImageError("is a 2D image, and the model is for 3D volumes. Of a DICOM series, pass the folder")
+
+
+def for_axes(spacing: list[float], dims: int, image: object) -> list[float]:
+    """A checked spacing for an image with this many axes. Equal values hold for all."""
+    if len(spacing) != dims and len(set(spacing)) > 1:
+        raise ImageError(f"{image}: has {dims} axes, and the spacing {spacing} is for {len(spacing)}")
+    return spacing if len(spacing) == dims else spacing[:1] * dims
+
+
+def as_spacing(spacing: float | Sequence[float] | None) -> list[float] | None:
+    """Millimetres per pixel along (x, y[, z]), from one value or one for each axis. See `for_axes`."""
     if spacing is None:
         return None
     values: list[Any] = list(spacing) if isinstance(spacing, list | tuple | np.ndarray) else [spacing]
-    if len(values) not in (1, spatial_dims):
-        raise InputError(f"a spacing is one value, or one for each of {spatial_dims} axes, not {spacing!r}")
+    if len(values) not in (1, 2, 3):
+        raise InputError(f"a spacing is one value, or one for each axis, not {spacing!r}")
     for value in values:
         check_number("the spacing in millimetres per pixel", value, 0.001, 10)
-    if max(values) > 10 * min(values):
-        raise InputError(f"the spacing {spacing!r} is more than ten times larger along one axis than another")
-    return [float(value) for value in values] * (spatial_dims // len(values))
+    values *= 2 if len(values) == 1 else 1
+    if max(values) > (most := MOST_ANISOTROPY[len(values)]) * min(values):
+        raise InputError(f"the spacing {spacing!r} is more than {most} times larger along one axis than another")
+    return [float(value) for value in values]
 
 
 def plausible(values: Any) -> list[float] | None:
-    """A header's two values as a spacing; None where they are absent, zero or impossible."""
+    """A header's values as a spacing; None where they are absent, zero or impossible."""
     try:
-        x, y = values
-        return as_spacing([round(float(x), 7), round(float(y), 7)])
+        return as_spacing([round(float(value), 7) for value in values])
     except (ValueError, TypeError):
         return None
 
@@ -82,8 +119,10 @@ def check_ruler(ruler: Any) -> list[float]:
 
 def ruler_spacing(ruler: list[float], header: Header, image: str) -> Spacing:
     """The header's pixel, or a square one, at the scale that the ruler gives."""
+    if len(header.size) != 2:
+        raise ImageError(f"{image}: is a volume, and a ruler is for a radiograph")
     ends, pixel = np.reshape(ruler[:4], (2, 2)), np.array(header.pixel or [1.0, 1.0])
     mm = plausible(pixel * ruler[4] / np.linalg.norm((ends[0] - ends[1]) * pixel))
     if (ends > header.size).any() or mm is None:
-        raise ImageError(f"{image}: the ruler {ruler} does not fit its {header.size[0]} x {header.size[1]} pixels")
+        raise ImageError(f"{image}: the ruler {ruler} does not fit its {describe_size(header.size)}")
     return Spacing(mm, "ruler", "corrected")

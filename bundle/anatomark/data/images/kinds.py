@@ -11,6 +11,7 @@ RASTER_EXTENSIONS = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
 EXTENSIONS = (*RASTER_EXTENSIONS, ".dcm", ".dicom", ".ima", ".nii", ".nii.gz", ".nrrd", ".mha")
 OVERLAY_SUFFIX = ".overlay.jpg"  # our own pictures, which are never inputs
 NAMED = "DICOM, PNG, JPEG, BMP, TIFF, NIfTI, NRRD or MHA"
+SERIES = "series"
 # How a file of each kind starts, by the extension that ITK knows it under. A DICOM's preamble may be a TIFF's start.
 SIGNATURES = {
     ".dcm": rb".{128}DICM|\x08\x00[\x00\x05\x08\x16]\x00(?:UL|CS|UI|.\x00\x00\x00)",
@@ -25,7 +26,9 @@ SIGNATURES = {
 
 
 def kind_of(path: Path) -> str | None:
-    """A key of `SIGNATURES`, or ".nii.gz"."""
+    """A key of `SIGNATURES`, ".nii.gz", or `SERIES` for a folder."""
+    if path.is_dir():
+        return SERIES
     with path.open("rb") as stream:
         start = stream.read(4096)
     if start.startswith(b"\x1f\x8b"):
@@ -55,8 +58,24 @@ def _is_image(path: Path) -> bool:
     return not holds_no_image(path)
 
 
+def _is_dicom(path: Path) -> bool:
+    return not path.name.startswith(".") and path.is_file() and os.access(path, os.R_OK) and kind_of(path) == ".dcm"
+
+
+def dicom_files(folder: Path) -> list[Path]:
+    return sorted(filter(_is_dicom, folder.iterdir()))
+
+
+def _slices(paths: list[Path]) -> set[Path]:
+    if len(dicoms := list(filter(_is_dicom, paths))) < 2:
+        return set()
+    from anatomark.data.images.series import slices_among
+
+    return {each.path for each in slices_among(dicoms)}
+
+
 def find_images(folder: Path) -> tuple[list[Path], int]:
-    """The image files in a folder and below it, and the number of other files."""
+    """The images in a folder and below it, and the number of other files. A DICOM series is found as its folder."""
     found, strays, seen = list[Path](), 0, set()
 
     def refuse(error: OSError) -> None:
@@ -66,7 +85,8 @@ def find_images(folder: Path) -> tuple[list[Path], int]:
         seen.add(Path(parent).resolve())
         folders[:] = sorted(f for f in folders if not f.startswith(".") and Path(parent, f).resolve() not in seen)
         paths = [Path(parent, name) for name in sorted(names) if not name.endswith(OVERLAY_SUFFIX)]
-        images = list(filter(_is_image, paths))
-        found += images
-        strays += len(paths) - len(images)
+        slices = _slices(paths)
+        images = [path for path in paths if path not in slices and _is_image(path)]
+        found += [Path(parent)] * bool(slices) + images
+        strays += len(paths) - len(slices) - len(images)
     return found, strays

@@ -1,6 +1,5 @@
 """PNG, JPEG, BMP and TIFF, through Pillow. Their DPI is never taken for a spacing."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,15 +10,16 @@ from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 from anatomark.data.images import itk
 from anatomark.data.images.header import SEVERAL, TOO_LARGE, Header
 from anatomark.data.images.kinds import NAMED
+from anatomark.threads import no_warnings
 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[ImageFile.ImageFile]:
     # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles one that is to be turned.
-    with path.open("rb") as stream, warnings.catch_warnings():
-        warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+    with path.open("rb") as stream:
         try:
-            image = Image.open(stream, formats=("PNG", "JPEG", "BMP", "TIFF"))
+            with no_warnings():  # of a size that we refuse ourselves
+                image = Image.open(stream, formats=("PNG", "JPEG", "BMP", "TIFF"))
         except UnidentifiedImageError:
             raise ValueError("is empty" if path.stat().st_size == 0 else f"is not a readable {NAMED} image") from None
         except Image.DecompressionBombError:

@@ -15,7 +15,7 @@ RESULT_FORMAT = CORRECTIONS_FORMAT = 1
 def usable_points(result: dict[str, Any]) -> dict[str, list[float]]:
     """Those that can serve as labels: none off the image, and of a rejected image only what a person has moved."""
     return {
-        landmark["name"]: position(landmark["position"])
+        landmark["name"]: position(landmark["position"], len(result["size"]))
         for landmark in result["landmarks"]
         if landmark["status"] == "corrected" or (landmark["status"] != "outside" and result.get("verdict") != "reject")
     }

@@ -26,6 +26,7 @@ ROLES = {
     "landmark": ["landmark", "landmarkname", "point", "pointname", "keypoint", "label", "landmarkid", "name"],
     "x": ["x"],
     "y": ["y"],
+    "z": ["z"],
     "subject": ["subject", "subjectid", "patient", "patientid"],
     "split": ["split"],
     "ruler": ["mm", "rulermm"],
@@ -33,7 +34,8 @@ ROLES = {
 }
 AXIS_PATTERNS = [r"(?P<name>.+?)[\s_.:-]+(?P<axis>[xyz])", r"(?P<axis>[xyz])[\s_.:-]+(?P<name>.+)"]
 AXIS_PATTERNS += [r"(?P<axis>[xyz])(?P<name>\d+)", r"(?P<name>.+)(?P<axis>[xyz])"]
-OWN_COLUMN = re.compile(r" \((deg|mm|ratio|low|high|class|notes|status)\)$")  # of our results, such as "Y axis (deg)"
+# Of our results, such as "Y axis (deg)".
+OWN_COLUMN = re.compile(r" \((deg|mm|ratio|low|high|class|notes|status|world [LPS])\)$")
 
 
 def _without_unit(heading: str) -> str:
@@ -47,7 +49,7 @@ def _plain(heading: str) -> str:
 @dataclass
 class Header:
     roles: dict[str, int]
-    points: dict[str, list[int]]  # the x and y columns of each landmark of a wide table
+    points: dict[str, list[int]]  # the x, y and any z columns of each landmark of a wide table
     spacing: list[int]
     width: int
 
@@ -65,9 +67,9 @@ def _point_columns(cells: list[str], where: str) -> dict[str, list[int]]:
                 if pattern != AXIS_PATTERNS[-1]:
                     marked.add(name)
                 break
-    whole = {name: [found["x"], found["y"]] for name, found in axes.items() if found.keys() >= {"x", "y"}}
+    whole = {name: [found[a] for a in sorted(found)] for name, found in axes.items() if found.keys() >= {"x", "y"}}
     for name, columns in axes.items() if whole else ():
-        if (name in marked or name in whole) and columns.keys() != {"x", "y"}:
+        if (name in marked or name in whole) and not columns.keys() >= {"x", "y"}:
             raise InputError(f"{where}: landmark {name!r} has the columns {', '.join(columns)}; it needs x and y")
     return whole
 
@@ -87,8 +89,8 @@ def _header(cells: list[str], where: str, of_labels: bool) -> Header | None:
         spacing = points.pop(name)
     if "image" not in roles or not (points or (roles.keys() >= {"landmark", "x", "y"} if of_labels else spacing)):
         return None
-    if "z" in plain and not points:
-        raise InputError(f"{where}: has a z column, and only 2D images are supported")
+    if len({len(columns) for columns in points.values()}) > 1:
+        raise InputError(f"{where}: only some of the landmarks have a z column")
     return Header(roles, points, spacing, len(cells))
 
 
@@ -186,7 +188,7 @@ def read_spacings(path: Path) -> list[tuple[str, str, dict[str, Any]]]:
 
 def read_table(path: Path) -> list[Record]:
     header, rows, delimiter = _split_header(path)
-    point_columns = list(header.points.values()) or [[header.roles["x"], header.roles["y"]]]
+    point_columns = list(header.points.values()) or [[header.roles[axis] for axis in "xyz" if axis in header.roles]]
     numeric = [*itertools.chain(*point_columns), *header.spacing]
     rows = _whole(rows, header, list(itertools.chain(*point_columns)))
     mark = decimal_mark(((where, cells[column]) for where, cells in rows for column in numeric), delimiter)
@@ -200,8 +202,9 @@ def read_table(path: Path) -> list[Record]:
         _describe(record, found, [parse_number(cells[column], mark, where) for column in header.spacing], where)
         for name, columns in zip(header.points or [found["landmark"]], point_columns, strict=True):
             point = [parse_number(cells[column], mark, where) for column in columns]
-            if math.isnan(point[0]) != math.isnan(point[1]):
-                raise InputError(f"{where}: landmark {name!r} has only one of x and y")
+            if len(set(map(math.isnan, point))) > 1:
+                part = "one of x and y" if len(point) == 2 else "some of x, y and z"
+                raise InputError(f"{where}: landmark {name!r} has only {part}")
             record.points.append((name, point))
     if not records:
         raise InputError(f"{path}: has a header but no rows")

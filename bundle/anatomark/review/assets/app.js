@@ -143,7 +143,7 @@ addEventListener("keydown", (event) => {
   if (turn) show(listed()[listed().indexOf(current) + turn] ?? current);
   if (nudge && viewer.chosen !== null && event.target === byId("stage")) {
     event.preventDefault();
-    move(viewer.chosen, minus(current.result.landmarks[viewer.chosen].position, nudge.map((step) => step * (event.shiftKey ? 10 : 1))));
+    viewer.shift(viewer.spotOf(viewer.chosen), nudge.map((step, axis) => step * stretchOf(current.result)[axis] * (event.shiftKey ? 10 : 1)));
   }
 });
 show(current);

@@ -8,7 +8,7 @@ function facts(result) {
   const { spacing_mm: spacing, spacing_source: source, calibration } = result;
   const level = result.landmarks.find((landmark) => landmark.region.coverage)?.region.coverage;
   const scale = spacing
-    ? `${[...new Set(spacing.map((side) => Number(side.toFixed(4))))].join(" x ")} mm a pixel, ${SOURCES[source] ?? `from ${source}`}.`
+    ? `${[...new Set(spacing.map((side) => Number(side.toFixed(4))))].join(" x ")} mm a ${isVolume(result) ? "voxel" : "pixel"}, ${SOURCES[source] ?? `from ${source}`}.`
     : "The spacing is unknown, so there are no lengths.";
   const regions = level
     ? `Regions hold ${Number((100 * level).toFixed(1))}% of labels on images like the ${calibration.images} they were calibrated on (${calibration.set}).`
@@ -28,9 +28,9 @@ function table(title, headings, rows) {
 }
 
 function landmarkTable(result, chosen) {
-  const [sx, sy] = result.spacing_mm ?? [1, 1];
+  const sides = result.spacing_mm ?? result.size.map(() => 1);
   const rows = result.landmarks.map(({ name, status, reason, region: { shape } }, index) => {
-    const radius = Math.sqrt((shape[0][0] * sx * sx + shape[1][1] * sy * sy) / 2);
+    const radius = Math.sqrt(dot(sides, sides.map((side, axis) => side * shape[axis][axis])) / sides.length);
     const shown = status !== "corrected" && result.verdict !== "reject";
     return html(
       "tr",
@@ -63,8 +63,9 @@ function measurementTable(result, original) {
 }
 
 function sheet({ result, original, pictures }) {
-  const view = wholeView(result);
-  const picture = svg("svg", { viewBox: view.join(" ") }, radiograph(result, pictures()), marks(result, Math.max(view[2], view[3]) / 620));
+  const drawn = pictures();
+  const view = wholeView(result, drawn);
+  const picture = svg("svg", { viewBox: view.join(" ") }, radiograph(result, drawn), marks(result, drawn, Math.max(view[2], view[3]) / 620));
   const source = html("p", { class: "quiet" }, `Anatomark ${about.version}, ${result.fingerprint}. Points that are not corrected are model-labelled.`);
-  return html("article", { class: "sheet" }, facts(result), html("div", {}, picture, landmarkTable(result)), html("div", {}, measurementTable(result, original), source));
+  return html("article", { class: isVolume(result) ? "sheet volume" : "sheet" }, facts(result), html("div", {}, picture, landmarkTable(result)), html("div", {}, measurementTable(result, original), source));
 }

@@ -1,16 +1,9 @@
 """Synthetic radiographs of a jointed hand, whose joints look alike as real ones do."""
 
 import math
-from pathlib import Path
 
 import numpy as np
-from PIL import Image
 from scipy.ndimage import gaussian_filter
-
-from anatomark import files
-from anatomark.data.anatomy import load_anatomy
-from anatomark.data.dataset import FILE, Case, Dataset
-from anatomark.errors import check_number
 
 SPACING_MM = 0.6
 # Points are complex numbers x + iy, in millimetres from the middle of the wrist; y runs down.
@@ -62,7 +55,7 @@ class _Exposure:
         self.bone[window] += 0.8 * outer * (1 - 0.45 * t.clip(0, 1) ** 2) - 0.62 * inner + 1.2 * (outer > 0)
 
 
-def draw_phantom(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def draw_hand(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """An 8-bit picture, and its landmarks (N, 2) in the order of the phantom anatomy."""
     width, height = int(rng.integers(330, 370)), int(rng.integers(410, 450))
     turn = rng.uniform(0.85, 1.05) / SPACING_MM * np.exp(1j * rng.uniform(-0.14, 0.14))
@@ -89,27 +82,9 @@ def draw_phantom(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
 
     points = np.array([[p.real, p.imag] for p in map(exposure.pixel, joints)])
     if (points < 8).any() or (points > [width - 8, height - 8]).any():
-        return draw_phantom(rng)  # a fingertip has left the picture
+        return draw_hand(rng)  # a fingertip has left the picture
     trabeculae = 1 + 0.35 * gaussian_filter(rng.normal(size=(height, width)), 0.8)
     depth = 0.016 * gaussian_filter(exposure.soft**0.25, 1.5) + 0.11 * exposure.bone * trabeculae
     picture = rng.uniform(0.05, 0.25) + 0.85 * (1 - np.exp(-rng.uniform(0.8, 1.2) * gaussian_filter(depth, 0.6)))
     picture += np.linspace(0, rng.uniform(-0.05, 0.05), height)[:, None] + rng.normal(0, 0.008, picture.shape)
     return (255 * picture.clip(0, 1)).round().astype(np.uint8), points
-
-
-def make_phantoms(out: files.PathLike, count: int = 75, seed: int = 0, overwrite: bool = False) -> Dataset:
-    """Write a dataset of phantoms. A fifth of them are its test split."""
-    check_number("count", count, 1, 100_000, whole=True)
-    check_number("seed", seed, 0, whole=True)
-    paths = [Path(out) / "images" / f"{number:03d}.png" for number in range(count)]
-    files.refuse_existing([Path(out) / FILE, *paths], overwrite)
-    cases = []
-    for number, path in enumerate(paths):
-        picture, points = draw_phantom(np.random.default_rng([seed, number]))
-        with files.atomic(path) as partial:
-            Image.fromarray(picture).save(partial, "PNG", compress_level=1)
-        cases.append(Case(path, points, [SPACING_MM] * 2))
-    training = count - count // 5
-    made = Dataset(load_anatomy("phantom"), {"training": cases[:training], "test": cases[training:]}, "phantoms")
-    made.save(Path(out))
-    return made

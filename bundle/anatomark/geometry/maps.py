@@ -1,9 +1,11 @@
-"""Affine maps: building them, applying them to points and fitting them to points."""
+"""Affine maps as tensors: building them, and fitting them to points."""
 
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
+
+from anatomark.geometry.points import apply, cells_to_pixels
 
 
 def _eye(size: int, like: Tensor) -> Tensor:
@@ -16,26 +18,12 @@ def affine(linear: Tensor, offset: Tensor) -> Tensor:
     return torch.cat([top, torch.zeros_like(top[..., :1, :]) + _eye(int(top.shape[-1]), top)[-1]], -2)
 
 
-def apply(matrix: Tensor, points: Tensor) -> Tensor:
-    """Map points (..., N, D). A missing point (NaN) stays missing."""
-    return (matrix[..., :-1, :-1] @ points.mT + matrix[..., :-1, -1:]).mT  # long rows are much faster than short
-
-
 def rotation(angles: Tensor, spatial_dims: int) -> Tensor:
     """A (D, D) rotation from one angle in radians for each pair of axes."""
     skew = angles.new_zeros(spatial_dims, spatial_dims)
     rows, columns = torch.tril_indices(spatial_dims, spatial_dims, -1)
     skew[rows, columns] = angles
     return torch.linalg.matrix_exp(skew - skew.T)
-
-
-def cells_to_pixels(points: Tensor, stride: float | Tensor) -> Tensor:
-    """From a grid whose cells are `stride` pixels wide to those pixels."""
-    return (points + 0.5) * stride - 0.5
-
-
-def pixels_to_cells(points: Tensor, stride: float) -> Tensor:
-    return cells_to_pixels(points, 1 / stride)
 
 
 def scaling(steps: Tensor) -> Tensor:
@@ -50,27 +38,32 @@ def letterbox(source: Sequence[int] | Tensor, target: Sequence[int]) -> Tensor:
     return affine(scale * torch.eye(len(target)), (outer - 1) / 2 - scale * (inner - 1) / 2)
 
 
-def mirroring(size: Sequence[int]) -> Tensor:
-    """The map between an image and its copy with left and right exchanged."""
-    matrix = torch.eye(len(size) + 1)
-    matrix[0, 0], matrix[0, -1] = -1, size[0] - 1
-    return matrix
+def _quaternion_basis() -> Tensor:
+    """B (9, 16), such that the rotation of a unit quaternion q is B times the entries of q q'."""
+    unit = torch.eye(4)
+    real, imaginary = unit[0], unit[1:]
+    cross = torch.linalg.cross(torch.eye(3)[:, None], torch.eye(3)[None]) @ imaginary
+    basis = torch.eye(3)[..., None, None] * (2 * real.outer(real) - unit)
+    basis = basis + 2 * imaginary[:, None, :, None] * imaginary[None, :, None] - 2 * cross[..., None] * real
+    return ((basis + basis.mT) / 2).reshape(9, 16)
 
 
-def inside(points: Tensor, size: Sequence[int]) -> Tensor:
-    """Which points lie on an image of this size. Missing points do not."""
-    return ((points >= -0.5) & (points <= points.new_tensor(size) - 0.5)).all(-1)
+QUATERNION_BASIS = _quaternion_basis()
 
 
 def _scaled_rotation(covariance: Tensor) -> Tensor:
-    """R times trace(R' C), for the rotation R that makes it largest; never a mirror image."""
-    if int(covariance.shape[-1]) == 2:  # a closed form, as ONNX has no SVD
+    """R times trace(R' C), for the rotation R that makes it largest; never a mirror image. ONNX has no SVD."""
+    if int(covariance.shape[-1]) == 2:
         quarter = covariance.new_tensor([[0, -1], [1, 0]])
         return covariance - quarter @ covariance @ quarter
-    u, singular, vh = torch.linalg.svd(covariance)
-    signs = torch.ones_like(singular)
-    signs[..., -1] = torch.linalg.det(u @ vh).sign()
-    return (u * signs[..., None, :]) @ vh * (singular * signs).sum(-1)[..., None, None]
+    # Horn 1987: R's quaternion is the first eigenvector of this matrix. Squaring it again and again leaves only that.
+    basis, given = QUATERNION_BASIS.to(covariance), covariance.reshape(-1, 9)
+    matrix = (given / (given.norm(dim=-1, keepdim=True) + 1e-30) @ basis).reshape(-1, 4, 4) + 2 * _eye(4, given)
+    for _ in range(16):
+        matrix = matrix @ matrix
+        matrix = matrix / (matrix * _eye(4, given)).sum((-1, -2), keepdim=True)
+    turn = matrix.reshape(-1, 16) @ basis.T
+    return (turn * (turn * given).sum(-1, keepdim=True)).reshape([int(n) for n in covariance.shape])
 
 
 def _median(values: Tensor) -> Tensor:

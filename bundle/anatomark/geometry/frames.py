@@ -1,0 +1,50 @@
+"""From the grid that a file stores to an upright one with square pixels, in NumPy."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+
+def _map(linear: np.ndarray, offset: np.ndarray) -> np.ndarray:
+    matrix = np.eye(len(linear) + 1)
+    matrix[:-1, :-1], matrix[:-1, -1] = linear, offset
+    return matrix
+
+
+def mirroring(size: Sequence[int]) -> np.ndarray:
+    """The map between an image and its copy with left and right exchanged."""
+    first = np.eye(len(size))[0]
+    return _map(np.diag(1 - 2 * first), first * (size[0] - 1))
+
+
+def pixel_axes(pixel: Sequence[float] | None, direction: np.ndarray | None, dims: int) -> np.ndarray:
+    """Each column is one step along a stored axis: on the screen for a picture, and in LPS for a volume.
+
+    Pixels of unknown spacing count as square, and a volume of unknown direction as stored in LPS order.
+    """
+    return (np.eye(dims) if direction is None else direction) * np.array(pixel or [1.0] * dims)
+
+
+def upright(size: Any, axes: np.ndarray, longest: int | None = None) -> tuple[np.ndarray, list[int]]:
+    """The map and size of the upright grid that just holds an image with these `pixel_axes`.
+
+    Its square pixels are as fine as the image's finest side, or as coarse as gives it the `longest` side.
+    """
+    extent = np.abs(axes) @ size
+    step = max(np.linalg.norm(axes, axis=0).min(), extent.max() / longest if longest else 0)
+    new_size = np.ceil(extent / step - 0.01).clip(1)  # headers round their numbers, which must not add a row
+    linear = step * np.linalg.inv(axes)
+    return _map(linear, (np.array(size) - 1) / 2 - linear @ (new_size - 1) / 2), new_size.astype(int).tolist()
+
+
+def block_mean(pixels: np.ndarray, factors: Any, start: Any, counts: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Average `counts` blocks of `factors` pixels along each of x, y[, z], from `start`; with the map back."""
+    for axis, (factor, first, count) in enumerate(zip(factors[::-1], start[::-1], counts[::-1], strict=True)):
+        parts = (np.s_[:,] * axis + np.s_[first + n : first + factor * count : factor,] for n in range(factor))
+        total = pixels[next(parts)].astype(np.float32)
+        for part in parts:  # adding slices is several times faster than a mean over short axes
+            total += pixels[part]
+        pixels = total
+    return pixels / np.float32(math.prod(factors)), _map(np.diag(factors), start + (factors - 1) / 2)

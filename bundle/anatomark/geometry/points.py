@@ -1,0 +1,43 @@
+"""Moving points and findings. Each function takes NumPy arrays and torch tensors alike."""
+
+import functools
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+Array = Any
+
+
+def apply(matrix: Array, points: Array) -> Array:
+    """Map points (..., N, D). A missing point (NaN) stays missing."""
+    return (matrix[..., :-1, :-1] @ points.mT + matrix[..., :-1, -1:]).mT  # long rows are much faster than short
+
+
+def cells_to_pixels(points: Array, stride: Array) -> Array:
+    """From a grid whose cells are `stride` pixels wide to those pixels."""
+    return (points + 0.5) * stride - 0.5
+
+
+def pixels_to_cells(points: Array, stride: float) -> Array:
+    return cells_to_pixels(points, 1 / stride)
+
+
+def inside(points: Array, size: Sequence[int]) -> Array:
+    """Which points lie on an image of this size. Missing points do not."""
+    along = ((points[..., axis] >= -0.5) & (points[..., axis] <= n - 0.5) for axis, n in enumerate(size))
+    return functools.reduce(operator.and_, along)
+
+
+def outer(vectors: Array) -> Array:
+    return vectors[..., :, None] * vectors[..., None, :]
+
+
+def moved(found: dict[str, Array], matrix: Array) -> dict[str, Array]:
+    """Findings (see `networks.findings`) in the pixels that `matrix`, one map or one for each image, leads to."""
+    linear, each = matrix[..., :-1, :-1], matrix[..., None, :, :]
+    changed = {key: apply(matrix, found[key]) for key in ("points", "without_prior", "corner")}
+    changed["frame"] = linear @ found["frame"]
+    changed["scatter"] = each[..., :-1, :-1] @ found["scatter"] @ each[..., :-1, :-1].mT
+    if "samples" in found:
+        changed["samples"] = apply(each, found["samples"])
+    return found | changed

@@ -1,0 +1,51 @@
+"""Exporting each of a localizer's steps as an ONNX graph of its own."""
+
+import json
+import logging
+from functools import partial
+
+import numpy as np
+import torch
+
+from anatomark.networks import Network
+from anatomark.runtime.compiled import ABOUT, Compiled, step_name
+from anatomark.runtime.tracing import Step, portable, to_onnx
+
+log = logging.getLogger(__name__)
+
+
+def _graphs(network: Network) -> dict[str, bytes]:
+    own = portable(network)
+    image = torch.rand(1, 1, *[n + 7 for n in reversed(own.view)])
+    any_size = {"input0": {axis: f"side{axis}" for axis in range(2, image.ndim)}}
+    graphs = {"about": json.dumps({key: getattr(own, key) for key in ABOUT}).encode()}
+    for size in own.glance_sizes:  # the last is the full view
+        to_image = own.whole(image, size)
+        views = own.views(image, to_image, size, True)
+        output = own.backbone_output(views)
+        graphs[step_name("whole", size)] = to_onnx(Step(partial(own.whole, size=size)), (image,), any_size)
+        for first in (True, False) if size == own.view else (True,):
+            view = Step(partial(own.views, size=size, first=first))
+            graphs[step_name("views", size, first)] = to_onnx(view, (image, to_image), any_size)
+            graphs[step_name("survey", size, first)] = to_onnx(
+                Step(partial(own.survey, size=size, first=first)), (output,)
+            )
+    graphs["backbone"] = to_onnx(Step(own.backbone_output, own.backbone), (views,), any_size)
+    decode = Step(lambda output: tuple(own.decode(own.reading(output)).values()), own.refiner)
+    graphs["findings"] = to_onnx(decode, (output,), outputs=list(own.decode(own.reading(output))))
+
+    compiled = Compiled(graphs, 1)
+    for size in own.glance_sizes:  # tracing silently fixes any size that a backbone computes in Python
+        views = torch.rand(1, 1, *reversed(size))
+        np.testing.assert_allclose(compiled.backbone_output(views.numpy()), own.backbone_output(views), 1e-3, 1e-2)
+    return graphs
+
+
+def compile_steps(network: Network) -> dict[str, bytes]:
+    """None for a network that has no static graph; that one runs in torch."""
+    try:
+        with torch.no_grad(), torch.random.fork_rng([]):
+            return _graphs(network)
+    except Exception:  # a user's own backbone may fail to export in any way
+        log.debug("The model has no ONNX graph.", exc_info=True)
+        return {}

@@ -1,0 +1,69 @@
+"""Recording a localizer's own code as graphs."""
+
+import copy
+import io
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from anatomark.errors import InputError
+from anatomark.networks import Localizer, Network
+from anatomark.prior.field import PairwiseField
+from anatomark.prior.portable import PortableMessages
+
+OPSETS = {2: 17, 3: 20}  # by the number of axes: GridSample takes volumes from 20 on
+
+
+def portable(network: Network) -> Localizer:
+    """A copy that uses only operators which ONNX has."""
+    if not isinstance(network, Localizer) or not isinstance(network.refiner, PairwiseField | None):
+        raise InputError("an ensemble, or a model with the graphical model for its prior, has no static graph")
+    own = copy.deepcopy(network).cpu().eval().requires_grad_(False)
+    if isinstance(own.refiner, PairwiseField):
+        own.refiner.log_messages = PortableMessages(own.refiner, len(own.shape))  # type: ignore[method-assign]
+    return own
+
+
+class _Exportable(TorchFunctionMode):
+    """Records two operators as simpler ones. The ONNX exporter lacks `mT`, and loses the rank after `unflatten`."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = function(*args, **kwargs or {})
+        if function is Tensor.unflatten:
+            return args[0].reshape([int(n) for n in result.shape])
+        return args[0].transpose(-1, -2) if function == Tensor.mT.__get__ else result  # type: ignore[attr-defined]
+
+
+class Step(nn.Module):
+    """A function to trace, with the module whose weights it uses."""
+
+    def __init__(self, function: Callable[..., Any], owner: nn.Module | None = None) -> None:
+        super().__init__()
+        self.function, self.owner = function, owner
+        self.eval()
+
+    def forward(self, *inputs: Tensor) -> Any:
+        with _Exportable():
+            return self.function(*inputs)
+
+
+def to_onnx(
+    module: nn.Module,
+    examples: tuple[Tensor, ...],
+    dynamic_axes: dict[str, dict[int, str]] | None = None,
+    inputs: list[str] | None = None,
+    outputs: list[str] | None = None,
+    spatial_dims: int = 2,
+) -> bytes:
+    """By torch's TorchScript exporter: the newer one has no loops, and takes ten times as long."""
+    stream: Any = io.BytesIO()
+    names: dict[str, Any] = {"input_names": inputs or [f"input{n}" for n in range(len(examples))]}
+    names |= {"output_names": outputs, "dynamic_axes": dynamic_axes, "opset_version": OPSETS[spatial_dims]}
+    with torch.no_grad(), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # of the exporter's age, and of the view's sizes, which are constant
+        torch.onnx.export(module, examples, stream, dynamo=False, **names)
+    return stream.getvalue()

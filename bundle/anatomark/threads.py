@@ -1,0 +1,51 @@
+"""Working on several images at once."""
+
+import os
+import shutil
+import threading
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+MOST_CORES = 8  # beyond these, Python's own share of the work sets the pace
+_warnings = threading.RLock()
+
+
+def cores() -> int:
+    """Those that this process may use. OMP_NUM_THREADS limits them, as it does torch's."""
+    available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, min(available, MOST_CORES, int(limit) if limit.isdigit() else available))
+
+
+def may_have_gpu() -> bool:
+    """Without importing torch: NVIDIA's and AMD's drivers each bring a tool."""
+    return any(map(shutil.which, ("nvidia-smi", "rocm-smi")))
+
+
+def ahead(function: Callable[[T], R], items: Iterable[T], workers: int) -> Iterator[R]:
+    """`map` in threads. They keep only `workers` items ahead of the caller, so memory does not grow."""
+    pending: deque[Future[R]] = deque()
+    pool = ThreadPoolExecutor(workers)
+    try:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def no_warnings() -> Iterator[None]:
+    """Python's filters are global, so one thread at a time may change them."""
+    with _warnings, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield
