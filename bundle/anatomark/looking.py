@@ -7,7 +7,7 @@ from anatomark import geometry
 
 Array = Any  # a tensor or a NumPy array, whichever the steps work on
 MOST_LOOKS = 4
-CLEAR = 0.6  # the mean focus of a small glance that need not be taken again at full size
+CLEAR = 0.7  # the mean focus of a small glance that need not be taken again at full size
 
 
 class Look(NamedTuple):
@@ -41,7 +41,7 @@ class Looking:
         """The map from a view of the whole of each image."""
         raise NotImplementedError
 
-    def views(self, images: Array, to_image: Array, size: Sequence[int], first: bool) -> Array:
+    def views(self, images: Array, to_image: Array, size: Sequence[int]) -> Array:
         raise NotImplementedError
 
     def backbone_output(self, views: Array) -> Array:
@@ -56,7 +56,7 @@ class Looking:
         raise NotImplementedError
 
     def _look_through(self, images: Array, to_image: Array, size: Sequence[int], first: bool) -> Look:
-        views = self.views(images, to_image, size, first)
+        views = self.views(images, to_image, size)
         output = self.backbone_output(views)
         correction, aligned, focus = self.survey(output, size, first)
         return Look(to_image, views, output, correction, bool(aligned), float(focus))

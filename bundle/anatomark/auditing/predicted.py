@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtri
 
 from anatomark.api import load_each
 from anatomark.auditing.shape import Expectation
@@ -16,6 +15,7 @@ from anatomark.evaluation.observing import as_observations
 from anatomark.evaluation.recalibration import check_alike, observe_unseen
 from anatomark.files import PathLike
 from anatomark.uncertainty.calibration import cross_fitted, squared_distance
+from anatomark.uncertainty.conformal import gaussian_bound
 
 
 def fold_models(dataset: Dataset, count: int, out: Path, **settings: Any) -> list[Path]:
@@ -47,7 +47,7 @@ def expect_from_models(dataset: Dataset, models: PathLike | Sequence[PathLike], 
         )
     seen, columns = as_observations(samples), dataset.anatomy.find_in(anatomy)
     misfits = squared_distance(seen.offsets, cross_fitted(seen, np.isfinite(seen.offsets).all(-1)))
-    misfits *= chdtri(dataset.spatial_dims, 0.5) / np.nanmedian(misfits)  # to the median of a Gaussian's
+    misfits *= gaussian_bound(dataset.spatial_dims, 0.5) / np.nanmedian(misfits)
     points = np.full((len(cases), *cases[0].points.shape), np.nan)
     expected = Expectation(points, points[..., 0].copy())
     for sample, misfit in zip(samples, misfits, strict=True):

@@ -144,8 +144,8 @@ def import_labels(
     paths, strays = find_images(root)
     if not paths:
         raise InputError(f"{root}: holds no {NAMED} images")
-    if root in paths:  # the folder is one DICOM series
-        paths, root = [root.resolve()], root.resolve().parent
+    if root in paths:  # the folder is itself a DICOM series
+        paths, root = [root.resolve() / path.relative_to(root) for path in paths], root.resolve().parent
     sources = {Path(path): read_labels(Path(path), found.problems) for path in files.several(labels)}
     rated = _by_image(sources, ImageIndex(paths, root), average, found.problems)
     records = [record for each in rated.values() for record in each.values()]

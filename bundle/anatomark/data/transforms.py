@@ -1,5 +1,6 @@
 """Dictionary transforms from a file to the image that the network takes."""
 
+import itertools
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -45,12 +46,12 @@ class ReadImaged:
         return {**data, **known, "image": pixels[None], "pixels": pixels if data.get("keep_pixels") else None}
 
 
-def reduction(size: Any, sides: Any, working_side: int) -> Any:
+def reduction(size: Any, sides: Any, working_side: float) -> Any:
     """How many pixels of these sides to average along each axis; of arrays or tensors."""
     return (((size * sides).max() / working_side + 1e-4) // sides).clip(min=1).clip(max=size)
 
 
-def working_grid(size: Any, axes: np.ndarray, working_side: int) -> tuple[np.ndarray, list[int]]:
+def working_grid(size: Any, axes: np.ndarray, working_side: float) -> tuple[np.ndarray, list[int]]:
     """For an image that is averaged down. A volume left twice as fine as need be would take eight times the memory."""
     return geometry.upright(size, axes, working_side if len(size) > 2 else None)
 
@@ -60,14 +61,21 @@ def _limits(image: np.ndarray, percentiles: tuple[float, float] = PERCENTILES) -
     return np.array([low, high] if high > low else [image.min(), image.max()])
 
 
-def _content(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The first pixel, and the number of pixels, that are not part of a blank margin, along x, y[, z]."""
-    least, bounds = BLANK * np.ptp(_limits(image)), []
+def _content(image: np.ndarray) -> np.ndarray | None:
+    """The corners of the box that blank margins leave, if they are wide."""
+    least, edges = BLANK * np.ptp(_limits(image)), []
     for axis in reversed(range(image.ndim)):
         shows = np.flatnonzero(np.ptp(image, tuple(a for a in range(image.ndim) if a != axis)) > least)
-        bounds.append((shows[0], shows[-1] + 1 - shows[0]) if len(shows) else (0, image.shape[axis]))
-    first, count = np.array(bounds).T
-    return first, count
+        edges.append((shows[0] - 0.5, shows[-1] + 0.5) if len(shows) else (-0.5, image.shape[axis] - 0.5))
+    wide = 0.1 < np.ptp(edges, 1).max() / max(image.shape) < MOSTLY
+    return np.array(list(itertools.product(*edges))) if wide else None
+
+
+def _within(corners: np.ndarray, size: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The first pixel and the size of the part of an image that these corners span."""
+    start, end = (np.array([corners.min(0), corners.max(0)]) + 0.5).round().astype(int)
+    start = start.clip(0, np.subtract(size, 1))
+    return start, (np.minimum(end, size) - start).clip(1)
 
 
 class Reduced:
@@ -80,23 +88,26 @@ class Reduced:
     def __init__(self, working_side: int) -> None:
         self.working_side = working_side
 
-    def _blocks(self, pixels: np.ndarray, axes: np.ndarray, start: Any, size: Any) -> tuple[np.ndarray, np.ndarray]:
-        factors = reduction(size, np.linalg.norm(axes, axis=0), self.working_side).astype(int)
+    def _reduce(self, pixels: np.ndarray, axes: np.ndarray, box: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Only what lies in the upright hull of these corners."""
+        (start, size), sides = _within(box, pixels.shape[::-1]), np.linalg.norm(axes, axis=0)
+        side = self.working_side * max(1, (size * sides).max() / np.ptp(box @ axes.T, 0).max())
+        factors = reduction(size, sides, side).astype(int)
         # What fills no block is dropped on the same side of the subject, whichever way an axis is stored.
         backwards = axes[np.abs(axes).argmax(0), np.arange(len(axes))] < 0
-        return geometry.block_mean(pixels, factors, start + backwards * (size % factors), size // factors)
+        image, to_input = geometry.block_mean(pixels, factors, start + backwards * (size % factors), size // factors)
+        to_blocks, new_size = working_grid(size // factors, axes * factors, side)
+        if np.allclose(to_blocks, np.eye(len(to_blocks))):
+            return image, to_input
+        first, kept = _within(geometry.apply(np.linalg.inv(to_input @ to_blocks), box), new_size)
+        to_blocks[:-1, -1] += to_blocks[:-1, :-1] @ first
+        return _resampled(image, to_blocks, kept.tolist()), to_input @ to_blocks
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
-        pixels, size, axes = data["image"][0], np.array(data["size"]), data["axes"]
-        image, to_input = self._blocks(pixels, axes, 0 * size, size)
-        (first, count), factors = _content(image), to_input.diagonal()[:-1].astype(int)
-        sides = np.linalg.norm(axes, axis=0)
-        if 0.1 < (count * factors * sides).max() / (size * sides).max() < MOSTLY:
-            start = (geometry.apply(to_input, first[None] - 0.5)[0] + 0.5).round().astype(int)
-            image, to_input = self._blocks(pixels, axes, start, count * factors)
-        to_blocks, new_size = working_grid(image.shape[::-1], axes @ to_input[:-1, :-1], self.working_side)
-        if not np.allclose(to_blocks, np.eye(len(to_blocks))):
-            image, to_input = _resampled(image, to_blocks, new_size), to_input @ to_blocks
+        pixels, whole = data["image"][0], np.array(list(itertools.product(*((-0.5, n - 0.5) for n in data["size"]))))
+        image, to_input = self._reduce(pixels, data["axes"], whole)
+        if (box := _content(image)) is not None:
+            image, to_input = self._reduce(pixels, data["axes"], geometry.apply(to_input, box))
         data = {**data, "image": image[None], "to_input": to_input}
         if "points" in data:
             data["points"] = geometry.apply(np.linalg.inv(to_input), np.asarray(data["points"], float))

@@ -27,13 +27,13 @@ def pixel_axes(pixel: Sequence[float] | None, direction: np.ndarray | None, dims
     return (np.eye(dims) if direction is None else direction) * np.array(pixel or [1.0] * dims)
 
 
-def upright(size: Any, axes: np.ndarray, longest: int | None = None) -> tuple[np.ndarray, list[int]]:
+def upright(size: Any, axes: np.ndarray, longest: float | None = None) -> tuple[np.ndarray, list[int]]:
     """The map and size of the upright grid that just holds an image with these `pixel_axes`.
 
-    Its square pixels are as fine as the image's finest side, or as coarse as gives it the `longest` side.
+    Its square pixels are as fine as the image's finest side, or so coarse that its `longest` axis spans that many.
     """
-    extent = np.abs(axes) @ size
-    step = max(np.linalg.norm(axes, axis=0).min(), extent.max() / longest if longest else 0)
+    extent, sides = np.abs(axes) @ size, np.linalg.norm(axes, axis=0)
+    step = max(sides.min(), (sides * size).max() / longest if longest else 0)
     new_size = np.ceil(extent / step - 0.01).clip(1)  # headers round their numbers, which must not add a row
     linear = step * np.linalg.inv(axes)
     return _map(linear, (np.array(size) - 1) / 2 - linear @ (new_size - 1) / 2), new_size.astype(int).tolist()

@@ -83,14 +83,10 @@ def resample(
 
 
 def view_of(
-    images: Tensor, matrix: Tensor, size: Sequence[int], whole: bool, warp: Callable[[Tensor], Tensor] | None = None
+    images: Tensor, matrix: Tensor, size: Sequence[int], warp: Callable[[Tensor], Tensor] | None = None
 ) -> Tensor:
-    """`resample` as a network's views take it.
-
-    Images are reduced to suit an aligned view, so only a view of the `whole` is oversampled; but not a volume's,
-    where that would cost as much as the network.
-    """
-    return resample(images, matrix, size, warp, oversample=2 if whole and len(size) == 2 else 1)
+    """`resample` as a network's views take it. Oversampling a volume would cost as much as its network."""
+    return resample(images, matrix, size, warp, oversample=2 if len(size) == 2 else 1)
 
 
 @functools.cache

@@ -4,10 +4,10 @@ import functools
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtri
 
 from anatomark.data.anatomy import Anatomy
 from anatomark.data.formulas import ON_TERMS, Measurement, Term
+from anatomark.uncertainty.conformal import gaussian_bound
 
 DRAWS = 2000
 RANKS = np.linspace(0, 1, DRAWS)
@@ -18,6 +18,10 @@ def _cross(u: np.ndarray, v: np.ndarray) -> np.ndarray:
     return u[..., 0] * v[..., 1] - u[..., 1] * v[..., 0]
 
 
+def _dot(u: np.ndarray, v: np.ndarray) -> np.ndarray:
+    return np.einsum("...i,...i", u, v)
+
+
 def evaluate(term: Term, points: np.ndarray) -> np.ndarray:
     """On points (N, ..., D) in square pixels. `review/assets/measure.js` does the same as points are dragged."""
     kind, parts = term
@@ -25,13 +29,13 @@ def evaluate(term: Term, points: np.ndarray) -> np.ndarray:
         first, *rest = (evaluate(part, points) for part in parts)
         return first / rest[0] if kind == "ratio" else first - rest[0] if kind == "difference" else sum(rest, first)
     start, line = points[parts[0]], points[parts[-1]] - points[parts[-2]]
-    length = np.linalg.norm(line, axis=-1)
+    length = np.sqrt(_dot(line, line))
     if kind in ("distance", "forward"):
         return length if kind == "distance" else np.where(line[..., 0] < 0, -length, length)
     if kind == "offset":
         return _cross(start - points[parts[1]], line) / length
     other = points[parts[1]] - start
-    angle = np.degrees(np.arccos(((other * line).sum(-1) / (length * np.linalg.norm(other, axis=-1))).clip(-1, 1)))
+    angle = np.degrees(np.arccos((_dot(other, line) / (length * np.sqrt(_dot(other, other)))).clip(-1, 1)))
     return angle if kind == "angle" else np.where(_cross(other, line) < 0, -angle, angle)
 
 
@@ -81,7 +85,7 @@ def measure(
     facing_known = len(scale) == 2 and np.isfinite(points[anatomy.clockwise]).all()
     points, drawn = points * scale, None
     if regions is not None:
-        factors = np.linalg.cholesky(regions * np.outer(scale, scale) / chdtri(len(scale), 1 - level))
+        factors = np.linalg.cholesky(regions * np.outer(scale, scale) / gaussian_bound(len(scale), level))
         # Each coordinate's draws lie together in memory, where NumPy is several times faster.
         drawn = (points[..., None] + factors @ _noise(*points.shape)).transpose(0, 2, 1)
     entries = []

@@ -78,8 +78,8 @@ class Localizer(nn.Module, Looking):
     def whole(self, images: Tensor, size: Sequence[int]) -> Tensor:
         return geometry.letterbox(geometry.extent(images), size).to(images)[None]
 
-    def views(self, images: Tensor, to_image: Tensor, size: Sequence[int], first: bool) -> Tensor:
-        return geometry.view_of(images, to_image, size, first)
+    def views(self, images: Tensor, to_image: Tensor, size: Sequence[int]) -> Tensor:
+        return geometry.view_of(images, to_image, size)
 
     def backbone_output(self, views: Tensor) -> Tensor:
         axes = list(range(2, views.ndim))

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -22,20 +23,20 @@ class Compiled(Looking):
     def __init__(self, graphs: dict[str, bytes], threads: int) -> None:
         about = json.loads(graphs["about"])
         self.view, self.looks, self.working_side, self.glance_sizes = (about[key] for key in ABOUT)
-        self.graphs, self.sessions = {name: graph for name, graph in graphs.items() if name != "backbone"}, {}
-        self.sessions["backbone"] = _session(graphs["backbone"], threads)
+        names = sorted(graphs.keys() - {"about"})
+        with ThreadPoolExecutor(2) as pool:  # the backbone takes about as long to load as all the others
+            made = pool.map(lambda name: _session(graphs[name], threads if name == "backbone" else 1), names)
+            self.sessions = dict(zip(names, made, strict=True))
 
     def _run(self, name: str, *inputs: np.ndarray) -> list[Any]:
-        if name not in self.sessions:
-            self.sessions[name] = _session(self.graphs[name], 1)
         session = self.sessions[name]
         return session.run(None, {each.name: value for each, value in zip(session.get_inputs(), inputs, strict=True)})
 
     def whole(self, images: np.ndarray, size: Sequence[int]) -> np.ndarray:
         return self._run(step_name("whole", size), images)[0]
 
-    def views(self, images: np.ndarray, to_image: np.ndarray, size: Sequence[int], first: bool) -> np.ndarray:
-        return self._run(step_name("views", size, first), images, to_image)[0]
+    def views(self, images: np.ndarray, to_image: np.ndarray, size: Sequence[int]) -> np.ndarray:
+        return self._run(step_name("views", size), images, to_image)[0]
 
     def backbone_output(self, views: np.ndarray) -> np.ndarray:
         return self._run("backbone", views)[0]

@@ -21,12 +21,11 @@ def _graphs(network: Network) -> dict[str, bytes]:
     graphs = {"about": json.dumps({key: getattr(own, key) for key in ABOUT}).encode()}
     for size in own.glance_sizes:  # the last is the full view
         to_image = own.whole(image, size)
-        views = own.views(image, to_image, size, True)
+        views = own.views(image, to_image, size)
         output = own.backbone_output(views)
         graphs[step_name("whole", size)] = to_onnx(Step(partial(own.whole, size=size)), (image,), any_size)
+        graphs[step_name("views", size)] = to_onnx(Step(partial(own.views, size=size)), (image, to_image), any_size)
         for first in (True, False) if size == own.view else (True,):
-            view = Step(partial(own.views, size=size, first=first))
-            graphs[step_name("views", size, first)] = to_onnx(view, (image, to_image), any_size)
             graphs[step_name("survey", size, first)] = to_onnx(
                 Step(partial(own.survey, size=size, first=first)), (output,)
             )

@@ -41,7 +41,7 @@ class Looks(nn.Module):
         own = portable(network)
         image, small = torch.rand(1, 1, *[n + 7 for n in reversed(own.view)]), own.glance_sizes[0]
         to_image = own.whole(image, own.view)
-        views = own.views(image, to_image, own.view, True)
+        views = own.views(image, to_image, own.view)
         output = own.backbone_output(views)
 
         def glance(image: Tensor) -> tuple[Tensor, Tensor]:
@@ -49,13 +49,12 @@ class Looks(nn.Module):
             to_image = own.whole(image, small)
             if small == own.view:
                 return to_image, 0 * to_image.sum()
-            correction, _, focus = own.survey(own.backbone_output(own.views(image, to_image, small, True)), small, True)
+            correction, _, focus = own.survey(own.backbone_output(own.views(image, to_image, small)), small, True)
             return to_image @ correction, focus
 
         self.glance = traced(glance, (image,), own.backbone, sized=True)
         self.whole = traced(partial(own.whole, size=own.view), (image,), sized=True)
-        self.view_first = traced(partial(own.views, size=own.view, first=True), (image, to_image), sized=True)
-        self.view = traced(partial(own.views, size=own.view, first=False), (image, to_image), sized=True)
+        self.view = traced(partial(own.views, size=own.view), (image, to_image), sized=True)
         self.read = traced(own.backbone_output, (views,), own.backbone)
         self.survey_first = traced(partial(own.survey, size=own.view, first=True), (output,))
         self.survey = traced(partial(own.survey, size=own.view, first=False), (output,))
@@ -72,7 +71,7 @@ class Looks(nn.Module):
         output, correction, again = image, self.identity[None], True
         while again:
             to_image, number = to_image @ correction, number + 1
-            output = self.read(self.view_first(image, to_image) if number == 1 else self.view(image, to_image))
+            output = self.read(self.view(image, to_image))
             correction, aligned, focus = self.survey_first(output) if number == 1 else self.survey(output)
             again = number < self.most and (number < self.least or not bool(aligned))
         return output, to_image

@@ -67,8 +67,7 @@ class RandViews:
         for sample, is_final in zip(samples, final.tolist(), strict=True):
             image = sample["image"][None]
             matrix, warp, moved = self.draw(geometry.size_of(image), sample["points"], is_final)
-            whole = not is_final or self.aligned is None
-            images.append(geometry.view_of(image, matrix, self.plan.view, whole, warp.on_grid))
+            images.append(geometry.view_of(image, matrix, self.plan.view, warp.on_grid))
             points.append(moved)
         batch = torch.cat(images)
         return {"image": batch, "points": torch.stack(points).to(batch.device), "final": final.to(batch.device)}

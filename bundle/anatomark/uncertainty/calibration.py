@@ -11,12 +11,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtri
 
 from anatomark import files
 from anatomark.errors import InputError
 from anatomark.geometry import outer
-from anatomark.uncertainty.conformal import Scores, subjects_needed
+from anatomark.uncertainty.conformal import Scores, gaussian_bound, subjects_needed
 
 Array = np.ndarray
 Findings = dict[str, Array]
@@ -134,7 +133,7 @@ class Calibration:
 
     def shapes(self, scatter: Any, hidden: Any, level: float, convert: Callable[[Any], Any] = np.array) -> Any:
         """The regions, in the axes of the view. For tensors, `convert` makes one of a list."""
-        gaussian = float(chdtri(int(scatter.shape[-1]), 1 - level))
+        gaussian = gaussian_bound(int(scatter.shape[-1]), level)
         clear = self.clear.quantile(level) if self.clear.values else gaussian
         # Real covers are not the ones that calibration draws, so these regions aim at half the misses.
         covered = self.hidden.quantile((1 + level) / 2) if self.hidden.values else gaussian
