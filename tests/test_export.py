@@ -95,8 +95,8 @@ def test_onnx_gives_the_same_points_and_regions_at_any_size(shared, calibrated, 
     image = Image.open(phantoms / "images/023.png")
     covered = image.copy()
     covered.paste(128, (120, 60, 200, 150))
-    hidden_ones = 0
-    for variant in (image, image.resize((1300, 1531)), image.rotate(33, expand=True), covered):
+    hidden_ones, padded = 0, image.crop((-150, -90, 600, 800))
+    for variant in (image, image.resize((1300, 1531)), image.rotate(33, expand=True), covered, padded):
         points, regions, hidden, recognised = session.run(None, {"image": np.array(variant, np.float32) * 16})
         expected = predictor(np.array(variant))
         np.testing.assert_allclose(points, [each["position"] for each in expected["landmarks"]], atol=0.05)

@@ -14,7 +14,7 @@ from anatomark.data.images.header import Header, Spacing, for_axes, ruler_spacin
 PERCENTILES = 0.5, 99.5
 SAMPLE_EVERY = 4  # pixels along each axis, for percentiles
 BLANK = 0.01  # of the range of grey values: a row that varies less shows nothing
-MOSTLY = 0.75  # margins are cut off if they leave less than this share of the longest side
+KEPT = 0.1, 0.75  # margins are cut off if the share of the longest side that they leave lies between these
 
 
 class ReadImaged:
@@ -67,7 +67,7 @@ def _content(image: np.ndarray) -> np.ndarray | None:
     for axis in reversed(range(image.ndim)):
         shows = np.flatnonzero(np.ptp(image, tuple(a for a in range(image.ndim) if a != axis)) > least)
         edges.append((shows[0] - 0.5, shows[-1] + 0.5) if len(shows) else (-0.5, image.shape[axis] - 0.5))
-    wide = 0.1 < np.ptp(edges, 1).max() / max(image.shape) < MOSTLY
+    wide = KEPT[0] < np.ptp(edges, 1).max() / max(image.shape) < KEPT[1]
     return np.array(list(itertools.product(*edges))) if wide else None
 
 
