@@ -146,6 +146,19 @@ def test_the_default_prior_does_not_drag_a_confident_point(prior):
     assert (prior(reading_of(blobs(points)))[0] - points).abs().max() < 0.02
 
 
+def test_the_default_prior_drags_a_vague_point_only_where_it_is_covered():
+    prior = NormalisedGaffa(VIEW, 4, CHAIN, [0, 3], sharp_if_clear=(0.1, 0.3))
+    prior.fit(noisy_shapes())
+    seen, maps = SHAPE[1] + torch.tensor([5.0, -4.0]), blobs(SHAPE)
+    maps[0, 1] = blobs(seen[None], 2.5)[0, 0]
+    clear, covered = (
+        prior(Reading(maps.clamp_min(1e-9).log(), torch.full((1, 1, 48, 64), odds), SoftmaxHeatmaps(reach=8), 2))[0, 1]
+        for odds in (-12.0, 12.0)
+    )
+    assert (clear - seen).norm() < 0.2
+    assert (covered - SHAPE[1]).norm() < (seen - SHAPE[1]).norm() - 1
+
+
 def test_the_default_prior_picks_the_possible_one_of_two_peaks(prior):
     maps, wrong = blobs(SHAPE), torch.tensor([[30.0, 80.0]])
     maps[0, 2] = 0.1 * maps[0, 2] + blobs(wrong)[0, 0]

@@ -11,12 +11,20 @@ from anatomark.networks.heatmaps import encode, moments, softmax
 
 
 @pytest.mark.parametrize("size", [(48, 30), (24, 20, 17)])
+@pytest.mark.parametrize("settings", [{}, {"power": 1.5, "reach": 8}])
 @given(seed=st.integers(0, 10**6))
-def test_encoding_then_decoding_returns_the_point(size, seed):
+def test_encoding_then_decoding_returns_the_point(size, settings, seed):
     torch.manual_seed(seed)
     points = 3 + torch.rand(2, 5, len(size)) * (torch.tensor(size) - 7)
-    decoded = SoftmaxHeatmaps()(encode(points, size, 1.0).log())
+    decoded = SoftmaxHeatmaps(**settings)(encode(points, size, 1.0).log())
     assert 2 * (decoded - points).abs().max() < 0.05  # a cell is two pixels
+
+
+def test_decoding_weighs_cells_by_a_power_of_their_mass_as_far_as_it_reaches():
+    mass = torch.full((1, 1, 20, 40), 1e-20)
+    mass[0, 0, 6, [10, 17, 19]] = torch.tensor([4.0, 1.0, 1.0])
+    assert SoftmaxHeatmaps()(mass.log())[0, 0].tolist() == pytest.approx([10, 6])
+    assert SoftmaxHeatmaps(power=1.5, reach=8)(mass.log())[0, 0].tolist() == pytest.approx([(8 * 10 + 17) / 9, 6])
 
 
 def test_blobs_lie_between_cells_and_missing_points_leave_none():

@@ -79,7 +79,7 @@ def test_a_cache_that_cannot_be_written_only_costs_time(monkeypatch, caplog):
 
 def test_changed_settings_get_graphs_of_their_own(model, predictor, phantoms):
     metadata = shutil.copytree(model, Path("edited")) / "configs/metadata.json"
-    metadata.write_text(metadata.read_text().replace('"radius": 5', '"radius": 0'))
+    metadata.write_text(metadata.read_text().replace('"reach": 8', '"reach": 0'))
     image = phantoms / "images/023.png"
     assert np.abs(positions(anatomark.load("edited")(image)) - positions(predictor(image))).max() > 0.5
 

@@ -92,10 +92,10 @@ def window(maps: Tensor, centres: Tensor, radius: int) -> tuple[Tensor, Tensor]:
     return cells, maps.flatten(2).gather(2, index.flatten(2)).view(valid.shape).masked_fill(~valid, -torch.inf)
 
 
-def local_mean(logits: Tensor, centres: Tensor, radius: int) -> Tensor:
+def local_mean(logits: Tensor, centres: Tensor, radius: int, power: float = 1.0) -> Tensor:
     """The expected position within `radius` cells of whole-cell centres."""
     cells, values = window(logits, centres, radius)
-    return (values.softmax(-1)[..., None] * cells).sum(2)
+    return ((power * values).softmax(-1)[..., None] * cells).sum(2)
 
 
 def concentration(probability: Tensor, centres: Tensor, sigma: float) -> Tensor:
@@ -125,11 +125,23 @@ def _volume(sigma: float, maps: Tensor) -> float:
 
 
 class SoftmaxHeatmaps(nn.Module):
-    """The network gives logits, whose spatial softmax is where the landmark may be."""
+    """The network gives logits, whose spatial softmax is where the landmark may be.
 
-    def __init__(self, sigma: float = 1.0, radius: int = 5, distance_weight: float = 0.5) -> None:
+    A point is the mean of that distribution, raised to `power`, within `reach` cells of its peak. A power over one
+    draws a lopsided blob's mean towards its median, which has the least expected error.
+    """
+
+    def __init__(
+        self,
+        sigma: float = 1.0,
+        radius: int = 5,
+        distance_weight: float = 0.5,
+        power: float = 1.0,
+        reach: int | None = None,
+    ) -> None:
         super().__init__()
         self.sigma, self.radius, self.distance_weight = sigma, radius, distance_weight
+        self.power, self.reach = power, radius if reach is None else reach
 
     def loss(self, logits: Tensor, points: Tensor) -> Tensor:
         """Cross-entropy against a Gaussian at each point, plus the error of decoding round it; (B, N)."""
@@ -150,7 +162,7 @@ class SoftmaxHeatmaps(nn.Module):
 
     def forward(self, logits: Tensor, near: Tensor | None = None) -> Tensor:
         """The expectation round the peak, or round the given cells."""
-        return local_mean(logits, peaks(logits) if near is None else near, self.radius)
+        return local_mean(logits, peaks(logits) if near is None else near, self.reach, self.power)
 
 
 class RegressedHeatmaps(nn.Module):

@@ -22,6 +22,8 @@ class NormalisedGaffa(PairwiseField):
 
     The energy chooses the mode. Where it is sharp, the image alone places the point in that mode,
     since a prior that drags confident peaks costs accuracy; where it is diffuse, its mean does.
+    `sharp` spans the shares of its mass at the mode over which the one gives way to the other. A landmark
+    that nothing covers has `sharp_if_clear`: one that is vague by nature is still best placed by the image.
     """
 
     senders: Tensor  # how many each landmark has
@@ -37,9 +39,10 @@ class NormalisedGaffa(PairwiseField):
         weight: float = 1.2,
         floor: float = 1e-5,
         sharp: Sequence[float] = (0.6, 0.85),
+        sharp_if_clear: Sequence[float] | None = None,
     ) -> None:
         super().__init__(view, num_landmarks, edges, global_landmarks, max_components, cell)
-        self.weight, self.floor, self.sharp = weight, floor, sharp
+        self.weight, self.floor, self.spans = weight, floor, (sharp_if_clear or sharp, sharp)
         self.register_buffer(
             "senders", self.pairs[:, 0].bincount(minlength=num_landmarks).clamp_min(1), persistent=False
         )
@@ -69,10 +72,11 @@ class NormalisedGaffa(PairwiseField):
         unary, received, coarse = self._terms(reading)
         posterior = softmax(unary + received)
         mode = peaks(posterior)
-        low, high = self.sharp
-        trust = (concentration(posterior, mode, reading.heatmaps.sigma) - low) / (high - low)
+        share = concentration(posterior, mode, reading.heatmaps.sigma)
+        if_clear, if_hidden = (((share - low) / (high - low)).clamp(0, 1) for low, high in self.spans)
+        trust = torch.lerp(if_clear, if_hidden, reading.hidden_odds(reading.to_view(mode)).sigmoid())
         placed = reading.heatmaps(reading.maps, near=mode)
-        cells = torch.lerp(moments(posterior)[0], placed, trust.clamp(0, 1)[..., None])
+        cells = torch.lerp(moments(posterior)[0], placed, trust[..., None])
         conflict = received.flatten(2).amax(-1) - window(received, mode, 0)[1][..., 0]
         return replace(Belief.at(reading.to_view(cells), reading, posterior), conflict=conflict, expected=coarse)
 
