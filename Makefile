@@ -15,7 +15,7 @@ demo: install
 	$(BIN)/anatomark demo
 
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 4 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 
 from anatomark import files, store
+from anatomark.networks.weights import read_weights
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("earlier", type=store.StoredModel)
@@ -14,7 +15,7 @@ parser.add_argument("out", type=Path)
 arguments = parser.parse_args()
 files.refuse_existing([arguments.out], overwrite=False)
 
-earlier, later = (store.read_weights(model.folder / store.WEIGHTS) for model in (arguments.earlier, arguments.later))
+earlier, later = (read_weights(model.folder / store.WEIGHTS) for model in (arguments.earlier, arguments.later))
 backbone = [name for name in later if name.startswith("backbone")]
 weights = later | {name: ((earlier[name].float() + later[name].float()) / 2).to(later[name].dtype) for name in backbone}
 first, second = arguments.earlier.metadata["training"], arguments.later.metadata["training"]

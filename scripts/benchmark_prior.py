@@ -107,6 +107,7 @@ images = {
 }
 for name, paths in images.items():
     predictor = anatomark.load(name)
+    predictor.network = predictor.stored.network()  # in torch, where the prior can be taken out
     refiner, times = predictor.network.refiner, []
     for path in paths[:15]:
         for predictor.network.refiner in (refiner, None):

@@ -10,7 +10,8 @@ from common import milliseconds, options, print_table
 path, model = options(__doc__).parse_args().data / "isbi2015/test1/151.jpg", anatomark.load("ceph")
 torch.set_grad_enabled(False)
 sample = model.run(model.prepare(path, 0.1))
-reading = model.network.look(sample["image"][None]).reading
+network = model.stored.network()
+reading = network.reading(network.look(torch.tensor(sample["image"])[None]).output)
 
 
 def uncertainty() -> object:

@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw
 from playwright.sync_api import sync_playwright
 
 import anatomark
-from anatomark.data.phantom import SPACING_MM, draw_phantom
+from anatomark.data.phantom.hand import SPACING_MM, draw_hand
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("model", type=Path)
@@ -20,7 +20,7 @@ pictures.mkdir(exist_ok=True)
 
 with tempfile.TemporaryDirectory() as scratch:
     work = Path(scratch)
-    pixels, points = draw_phantom(np.random.default_rng(7))
+    pixels, points = draw_hand(np.random.default_rng(7))
     image, (x, y) = Image.fromarray(pixels), points[anatomark.load(model).names.index("index PIP")]
     ImageDraw.Draw(image).rectangle((x - 20, y - 22, x + 26, y + 20), fill=235)
     image.save(work / "scan.png")
@@ -44,6 +44,11 @@ with tempfile.TemporaryDirectory() as scratch:
     phantoms.save(work / "phantoms")
     anatomark.audit(work / "phantoms", work, top=1)
     Image.open(work / "pictures/001.jpg").save(pictures / "audit.png", optimize=True)
+    spines = anatomark.make_phantoms(work / "spines", count=20, dims=3)
+    anatomark.train(work / "spines", work / "spine", epochs=70, recipe="quick", validation=0.25)
+    anatomark.predict(spines.select()[0].image, work / "spine", work / "slices")
+    sheet = Image.open(next((work / "slices").glob("*.jpg")))
+    sheet.crop((0, 0, sheet.width, sheet.height // 4)).save(pictures / "slices.png", optimize=True)
     plots = {"errors": work / "evaluation-grey.png", "referral": work / "evaluation-grey-referral.png"}
     for name, path in (plots | {"energies": energies, "priors": priors}).items():
         shutil.copyfile(path, pictures / f"{name}.png")

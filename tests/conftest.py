@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from filelock import FileLock
 from hypothesis import settings
 
 import anatomark
@@ -16,11 +17,16 @@ settings.register_profile("quick", max_examples=25, deadline=None, derandomize=T
 settings.load_profile("quick")
 
 
-@pytest.fixture(scope="session", autouse=True)
-def own_cache(tmp_path_factory):
-    """One for all workers, and not the user's."""
+@pytest.fixture(scope="session")
+def common_folder(tmp_path_factory):
+    """One for all workers."""
     base = tmp_path_factory.getbasetemp()
-    os.environ["ANATOMARK_CACHE"] = str(base.parent if "PYTEST_XDIST_WORKER" in os.environ else base)
+    return base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(common_folder):
+    os.environ["ANATOMARK_CACHE"] = str(common_folder)
 
 
 @pytest.fixture(autouse=True)
@@ -59,10 +65,12 @@ def few_phantoms(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def model(phantoms, tmp_path_factory):
-    """A small model, trained long enough to find the joints, and then moved."""
-    folder = tmp_path_factory.mktemp("model")
-    return anatomark.train(phantoms, folder / "trained", epochs=40, recipe="quick").rename(folder / "moved")
+def model(phantoms, common_folder, tmp_path_factory):
+    """A small model, trained long enough to find the joints, and then moved. The first worker to need it trains it."""
+    with FileLock(common_folder / "training.lock"):
+        if not (made := common_folder / "made").exists():
+            anatomark.train(phantoms, common_folder / "trained", epochs=40, recipe="quick").rename(made)
+    return shutil.copytree(made, tmp_path_factory.mktemp("model") / "moved")
 
 
 @pytest.fixture(scope="session")
