@@ -12,6 +12,7 @@ from anatomark.networks import (
     SpatialConfigurationNet,
 )
 from anatomark.networks.heatmaps import encode
+from anatomark.training.step import LandmarkLoss, ViewInferer
 
 
 class BlobFinder(nn.Module):
@@ -82,3 +83,18 @@ def test_the_scn_multiplies_local_heatmaps_by_its_spatial_filter():
     spatial = network.spatial(nn.functional.avg_pool2d(heatmaps.blobs(local(image)), 4)).tanh()
     expected = local(image) * nn.functional.interpolate(spatial, scale_factor=4, mode="bicubic")
     torch.testing.assert_close(network(image), expected)
+
+
+@pytest.mark.parametrize(
+    ("asked", "able", "kind"),
+    [(True, True, torch.bfloat16), (True, False, torch.float32), (False, True, torch.float32)],
+)
+def test_training_is_in_bfloat16_only_where_the_cpu_has_it_and_keeps_its_loss(monkeypatch, asked, able, kind):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: able)
+    shape, kinds = torch.tensor([[20.0, 25], [70, 40]]), []
+    network = Localizer(ResUNet(2, 3), SoftmaxHeatmaps(), [96, 64], shape.tolist(), torch.eye(2).tolist(), 100)
+    network.backbone.register_forward_hook(lambda _, __, maps: kinds.append(maps.dtype))
+    batch = {"image": torch.rand(2, 1, 64, 96), "points": shape.expand(2, -1, -1)}
+    loss, exact = (LandmarkLoss()(ViewInferer(mixed)(batch["image"], network), batch) for mixed in (asked, False))
+    assert (kinds[0], loss.dtype) == (kind, torch.float32)
+    assert loss.item() == pytest.approx(exact.item(), rel=0.01)

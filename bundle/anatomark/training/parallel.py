@@ -15,20 +15,20 @@ from anatomark.training.step import ViewInferer
 class _Pass(nn.Module):
     """A training pass is not the localizer's own `forward`, and only a `forward` is synchronised."""
 
-    def __init__(self, network: Localizer) -> None:
+    def __init__(self, network: Localizer, inferer: ViewInferer) -> None:
         super().__init__()
-        self.network = network
+        self.network, self.inferer = network, inferer
 
     def forward(self, views: Tensor) -> Any:
-        return ViewInferer()(views, self.network)
+        return self.inferer(views, self.network)
 
 
 class ParallelViewInferer(ViewInferer):
     """Also a handler: it wraps the network once the other handlers have loaded, frozen and fitted it."""
 
-    def __init__(self, network: Localizer, validator: Engine) -> None:
+    def __init__(self, network: Localizer, validator: Engine, mixed_precision: bool = False) -> None:
         self.network, self.validator = network, validator
-        self.parallel: nn.Module = _Pass(network)
+        self.parallel: nn.Module = _Pass(network, ViewInferer(mixed_precision))
 
     def attach(self, engine: Engine) -> None:
         if distributed.processes() == 1:
