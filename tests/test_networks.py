@@ -61,6 +61,17 @@ def test_a_badly_aligned_look_is_taken_again():
         assert len(backbone.views) == looks
 
 
+@pytest.mark.parametrize("dims", [2, 3])
+def test_the_second_look_widens_for_a_clear_point_that_it_would_cut_off(dims):
+    view = [96, 80, 64][:dims]
+    shape = torch.tensor([[12.0, 20, 20], [74, 22, 42], [70, 60, 20], [35, 58, 44], [50, 40, 30]])[:, :dims]
+    truth, size = shape + 15, [n + 24 for n in view]
+    truth[0, 0] -= 14  # two pixels beyond the aligned view
+    image = (encode(truth[None], size, 2.0) * torch.arange(1.0, 6).view(5, *[1] * dims)).sum(1, keepdim=True)
+    network = Localizer(BlobFinder(5), SoftmaxHeatmaps(), view, shape.tolist(), torch.eye(dims).tolist(), 100)
+    assert (network(image)[0, :, :dims] - truth).abs().max() < 0.5
+
+
 def test_the_default_backbone_fits_the_weight_limit_and_works_in_3d():
     assert 2 * sum(p.numel() for p in ResUNet(2, 38).parameters()) < 24e6
     assert ResUNet(3, 2).eval()(torch.rand(1, 1, 32, 32, 64)).shape == (1, 2, 16, 16, 32)

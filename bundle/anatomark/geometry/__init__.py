@@ -15,7 +15,15 @@ from anatomark.geometry.points import apply, cells_to_pixels, inside, moved, out
 
 if TYPE_CHECKING:
     from anatomark.geometry.bspline import BSplineWarp
-    from anatomark.geometry.maps import affine, fit_similarity, letterbox, robust_similarity, rotation, scaling
+    from anatomark.geometry.maps import (
+        affine,
+        fit_similarity,
+        letterbox,
+        robust_similarity,
+        rotation,
+        scaling,
+        undo_similarity,
+    )
     from anatomark.geometry.sampling import along_axes, extent, grid, pool, resample, resize, sample, size_of, view_of
 
 __all__ = [
@@ -43,6 +51,7 @@ __all__ = [
     "sample",
     "scaling",
     "size_of",
+    "undo_similarity",
     "upright",
     "view_of",
 ]

@@ -38,6 +38,12 @@ def letterbox(source: Sequence[int] | Tensor, target: Sequence[int]) -> Tensor:
     return affine(scale * torch.eye(len(target)), (outer - 1) / 2 - scale * (inner - 1) / 2)
 
 
+def undo_similarity(matrix: Tensor, points: Tensor) -> Tensor:
+    """`apply` of the inverse, which ONNX cannot compute for a general map."""
+    linear = matrix[..., :-1, :-1]
+    return (points - matrix[..., None, :-1, -1]) @ linear / linear[..., :1].square().sum(-2, keepdim=True)
+
+
 def _quaternion_basis() -> Tensor:
     """B (9, 16), such that the rotation of a unit quaternion q is B times the entries of q q'."""
     unit = torch.eye(4)

@@ -17,6 +17,7 @@ from anatomark.networks.resunet import SIDE_MULTIPLE, ResUNet
 
 SMALL = 0.55  # of the view's sides, for the first glance: a third of the work, and enough to align by
 ALIGNED_WITHIN = 0.04  # of the view's longest side: well inside what training's aligned views vary by
+EDGE, WIDEST = 0.03, 0.1  # of that side: the room that a clear point needs, and the most that an edge moves for it
 SAMPLES_AT_ONCE = 16  # bounds the memory of Monte Carlo dropout
 
 
@@ -100,8 +101,21 @@ class Localizer(nn.Module, Looking):
         usual = shrunk * self.pose if first else torch.eye(len(self.view)).to(self.pose)
         trust = 1 / (reading.spread().square() + 9)  # the floor keeps the sharpest maps from ruling
         correction = geometry.robust_similarity(self.shape.expand_as(reading.points), reading.points, trust, usual)
+        focus = reading.focus(reading.points)
+        correction = correction @ self._widening(geometry.undo_similarity(correction, reading.points), focus)
         misfit = (geometry.apply(correction, self.shape) - self.shape).norm(dim=-1).max()
-        return correction, misfit < ALIGNED_WITHIN * max(self.view), reading.focus(reading.points).mean()
+        return correction, misfit < ALIGNED_WITHIN * max(self.view), focus.mean()
+
+    def _widening(self, aligned: Tensor, focus: Tensor) -> Tensor:
+        """The map that widens the aligned view to hold clear points far from their mean, as of a spread finger."""
+        last, side = torch.tensor(self.view).to(aligned) - 1, max(self.view)
+        clear = (5 * (focus[..., None] - 0.5)).clamp(0, 1)
+        before, after = (
+            (clear * (beyond + EDGE * side).clamp(0, WIDEST * side)).amax(1) for beyond in (-aligned, aligned - last)
+        )
+        zoom = 1 + ((before + after) / last).amax(-1, keepdim=True)
+        linear = zoom[..., None] * torch.eye(len(self.view)).to(zoom)
+        return geometry.affine(linear, (after - before + (1 - zoom) * last) / 2)
 
     glance = torch.no_grad()(Looking.glance)
     locate = torch.no_grad()(Looking.locate)
