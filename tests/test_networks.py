@@ -4,6 +4,7 @@ from torch import nn
 
 from anatomark import geometry
 from anatomark.networks import (
+    CompactUNet,
     Localizer,
     PaperUNet,
     RegressedHeatmaps,
@@ -109,3 +110,10 @@ def test_training_is_in_bfloat16_only_where_the_cpu_has_it_and_keeps_its_loss(mo
     loss, exact = (LandmarkLoss()(ViewInferer(mixed)(batch["image"], network), batch) for mixed in (asked, False))
     assert (kinds[0], loss.dtype) == (kind, torch.float32)
     assert loss.item() == pytest.approx(exact.item(), rel=0.01)
+
+
+def test_volumes_are_trained_in_float32(monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
+    network = Localizer(CompactUNet(3, 2), SoftmaxHeatmaps(), [32, 32, 48], [[9.0, 9, 9]], torch.eye(3).tolist(), 50)
+    views = torch.rand(1, 1, 48, 32, 32)
+    assert torch.equal(ViewInferer(True)(views, network)[0].maps, network.read(views).maps)

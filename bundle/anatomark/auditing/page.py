@@ -18,7 +18,8 @@ figure{margin:0;width:min-content;overflow-wrap:anywhere;break-inside:avoid}figc
 
 def _square(image: np.ndarray, label: np.ndarray, expected: np.ndarray) -> tuple[Image.Image, list[Pane]]:
     side = max(0.2 * max(image.shape), 1.5 * np.abs(label - expected).max())
-    left, top = corner = ((label + expected - side) / 2).round().astype(int)
+    corner = ((label + expected - side) / 2).round().astype(int)
+    left, top = corner.tolist()
     crop = np.array(Image.fromarray(image).crop((left, top, left + round(side), top + round(side))), np.float32)
     low, high = np.percentile(crop[::4, ::4], [0.5, 99.5])
     grey = (255 * ((crop - low) / max(high - low, 1e-6)).clip(0, 1)).astype(np.uint8)

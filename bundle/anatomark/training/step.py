@@ -35,14 +35,15 @@ class ViewInferer(Inferer):
     """Read views that are already drawn. A refiner with weights is run too, to be trained end to end.
 
     MONAI's `amp` serves CUDA alone. `mixed_precision` is its like for CPUs with bfloat16 instructions; others
-    would emulate the format slowly, so they stay in float32.
+    would emulate the format slowly, so they stay in float32. So do volumes: in torch 2.13 a bfloat16 3D convolution
+    gives garbage for its weights' gradient at some sizes, such as 3 x 2 x 2.
     """
 
     def __init__(self, mixed_precision: bool = False) -> None:
         self.bfloat16 = mixed_precision and torch.cpu._is_avx512_bf16_supported()
 
     def __call__(self, inputs: Tensor, network: Localizer) -> tuple[Reading, Tensor | None]:  # type: ignore[override]
-        with torch.autocast("cpu", torch.bfloat16, enabled=self.bfloat16):
+        with torch.autocast("cpu", torch.bfloat16, enabled=self.bfloat16 and inputs.ndim == 4):
             reading, refiner = network.read(inputs), network.refiner
         return reading, refiner(reading) if refiner is not None and list(refiner.parameters()) else None
 
