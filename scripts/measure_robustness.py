@@ -17,7 +17,7 @@ model = anatomark.load(arguments.model)
 def cropped(image, points):
     """To the landmarks' box and 10 mm round it."""
     (left, top), (right, bottom) = (
-        (points.min(0) - 100).clip(0).astype(int),
+        (points.min(0) - 100).clip(0).astype(int).tolist(),
         np.minimum(points.max(0) + 100, image.size),
     )
     return image.crop((left, top, int(right), int(bottom))), points - [left, top], 1

@@ -17,7 +17,7 @@ from common import evaluated, options, print_table, timed, trained
 
 BLOCK_MM, DRAWS = 60, 3
 parser = options(__doc__)
-parser.add_argument("--minutes", type=float, default=12)
+parser.add_argument("--minutes", type=float, default=6)
 parser.add_argument("--large", action="store_true")
 arguments = parser.parse_args()
 work, copies = arguments.work, arguments.work / "brain-copies"

@@ -150,3 +150,10 @@ def test_a_similarity_is_never_a_mirror_image():
 def test_one_point_keeps_the_usual_pose():
     fitted = geometry.fit_similarity(torch.tensor([[10.0, 20]]), torch.tensor([[7.0, 7]]), usual=0.5 * torch.eye(2))
     torch.testing.assert_close(fitted[:2], torch.tensor([[0.5, 0, 2], [0, 0.5, -3]]))
+
+
+def test_sampling_in_parts_gives_the_same_picture(monkeypatch):
+    image, matrix = torch.rand(2, 1, 30, 41), geometry.letterbox([41, 30], [24, 17])
+    whole = geometry.view_of(image, matrix, [24, 17])
+    monkeypatch.setattr("anatomark.geometry.sampling.SAMPLED_AT_ONCE", 500)
+    assert torch.equal(geometry.view_of(image, matrix, [24, 17]), whole)

@@ -10,6 +10,7 @@ import numpy as np
 from anatomark.looking import Look, Looking
 
 ABOUT = ("view", "looks", "working_side", "glance_sizes")
+THREADED = ("backbone", "findings")  # each graph has a pool of its own, which the others would not repay
 
 
 def step_name(step: str, size: Sequence[int], first: bool = False) -> str:
@@ -25,7 +26,7 @@ class Compiled(Looking):
         self.view, self.looks, self.working_side, self.glance_sizes = (about[key] for key in ABOUT)
         names = sorted(graphs.keys() - {"about"})
         with ThreadPoolExecutor(2) as pool:  # the backbone takes about as long to load as all the others
-            made = pool.map(lambda name: _session(graphs[name], threads if name == "backbone" else 1), names)
+            made = pool.map(lambda name: _session(graphs[name], threads if name in THREADED else 1), names)
             self.sessions = dict(zip(names, made, strict=True))
 
     def _run(self, name: str, *inputs: np.ndarray) -> list[Any]:
