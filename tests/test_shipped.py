@@ -22,8 +22,8 @@ def test_ceph_meets_its_targets_on_test1(real_data):
 
     report = anatomark.evaluate("set", "ceph")
     assert report["images_trained_on"] <= 2  # the challenge repeats two training images in Test1
-    assert report["overall"]["mean"] <= 1.16
-    assert report["overall"]["within_2"] >= 86.5
+    assert report["overall"]["mean"] <= 1.05
+    assert report["overall"]["within_2"] >= 88
     assert report["clear_marked_hidden"] <= 1
     assert report["images_calibrated_on"] == 73
     assert 93.5 <= report["overall"]["coverage"] <= 97
@@ -55,7 +55,7 @@ def hands(real_data, tmp_path_factory):
 def test_hand_meets_its_targets_on_clean_images(hands):
     report = anatomark.evaluate(hands, "hand")
     assert (report["images"], report["images_trained_on"], report["unit"]) == (28, 0, "mm")
-    assert report["overall"]["mean"] <= min(0.78, report["without_prior"]["mean"] + 0.01)
+    assert report["overall"]["mean"] <= min(0.74, report["without_prior"]["mean"] + 0.01)
     assert report["overall"]["over_10"] == 0
     assert report["clear_marked_hidden"] <= 1
 
