@@ -72,8 +72,8 @@ rows = [
     recalibrated(),
     row("Hands", evaluated(hand, "hand", reports / "hand")),
     *(
-        row(f"Hands, `hidden` under {kind}", evaluated(hand, "hand", reports / "hand", kind, 5), "hidden")
-        for kind in ("grey", "stripes")
+        row(f"Hands, `hidden` under {kind}", evaluated(hand, "hand", reports / "hand", kind, draws), "hidden")
+        for kind, draws in (("grey", 30), ("stripes", 10))
     ),
 ]
 print_table([*header, "> 10 mm but ok", "Accept / review / reject"], rows)
