@@ -1,6 +1,7 @@
 import math
 
 import numpy as np
+import onnx
 import pytest
 import SimpleITK as sitk
 import torch
@@ -12,6 +13,7 @@ from scipy.spatial.transform import Rotation
 
 from anatomark import geometry
 from anatomark.data.transforms import Reduced
+from anatomark.runtime import tracing
 
 seeds = st.integers(0, 10**6)
 SIZES = {2: (90, 70), 3: (44, 38, 33)}
@@ -155,5 +157,10 @@ def test_one_point_keeps_the_usual_pose():
 def test_sampling_in_parts_gives_the_same_picture(monkeypatch):
     image, matrix = torch.rand(2, 1, 30, 41), geometry.letterbox([41, 30], [24, 17])
     whole = geometry.view_of(image, matrix, [24, 17])
-    monkeypatch.setattr("anatomark.geometry.sampling.SAMPLED_AT_ONCE", 500)
-    assert torch.equal(geometry.view_of(image, matrix, [24, 17]), whole)
+    monkeypatch.setattr(tracing, "SAMPLED_AT_ONCE", 500)
+    step = tracing.Step(lambda image: geometry.view_of(image, matrix, [24, 17]))
+    assert torch.equal(step(image), whole)
+    assert (
+        sum(node.op_type == "GridSample" for node in onnx.load_from_string(tracing.to_onnx(step, (image,))).graph.node)
+        == 4
+    )

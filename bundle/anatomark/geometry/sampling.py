@@ -11,8 +11,6 @@ from torch import Tensor
 from anatomark.geometry.maps import affine
 from anatomark.geometry.points import apply, pixels_to_cells
 
-SAMPLED_AT_ONCE = 400_000  # ONNX Runtime's table for more is so large that its page faults triple the time
-
 
 def size_of(images: Tensor) -> tuple[int, ...]:
     """(width, height[, depth])."""
@@ -47,8 +45,7 @@ def _sample_unit(images: Tensor, unit: Tensor, padding: str) -> Tensor:
     """At points that run from -1 to 1 across the images."""
     dims = unit.shape[-1]
     flat = unit.reshape(len(unit), *[1] * (dims - 1), -1, dims)
-    parts = [flat[..., at : at + SAMPLED_AT_ONCE, :] for at in range(0, int(flat.shape[-2]), SAMPLED_AT_ONCE)]
-    values = torch.cat([F.grid_sample(images, part, padding_mode=padding, align_corners=False) for part in parts], -1)
+    values = F.grid_sample(images, flat, padding_mode=padding, align_corners=False)
     return values.reshape(*map(int, (*images.shape[:2], *unit.shape[1:-1])))  # constants, for a traced graph
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
@@ -16,6 +17,7 @@ from anatomark.prior.field import PairwiseField
 from anatomark.prior.portable import PortableMessages
 
 OPSETS = {2: 17, 3: 20}  # by the number of axes: GridSample takes volumes from 20 on
+SAMPLED_AT_ONCE = 400_000  # ONNX Runtime's table for more is so large that its page faults triple the time
 
 
 def portable(network: Network) -> Localizer:
@@ -29,9 +31,16 @@ def portable(network: Network) -> Localizer:
 
 
 class _Exportable(TorchFunctionMode):
-    """Records two operators as simpler ones. The ONNX exporter lacks `mT`, and loses the rank after `unflatten`."""
+    """Records three operators in another form.
+
+    The ONNX exporter lacks `mT`, and loses the rank after `unflatten`. `grid_sample` is taken in parts.
+    """
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function is F.grid_sample:
+            (images, grid), step = args, SAMPLED_AT_ONCE
+            parts = (grid[..., at : at + step, :] for at in range(0, int(grid.shape[-2]), step))
+            return torch.cat([function(images, part, **kwargs) for part in parts], -1)
         result = function(*args, **kwargs or {})
         if function is Tensor.unflatten:
             return args[0].reshape([int(n) for n in result.shape])
