@@ -4,6 +4,7 @@ from typing import Any
 
 import torch.distributed as dist
 from ignite.engine import Engine, Events
+from monai.inferers import Inferer
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
@@ -23,7 +24,7 @@ class _Pass(nn.Module):
         return self.inferer(views, self.network)
 
 
-class ParallelViewInferer(ViewInferer):
+class ParallelViewInferer(Inferer):
     """Also a handler: it wraps the network once the other handlers have loaded, frozen and fitted it."""
 
     def __init__(self, network: Localizer, validator: Engine, mixed_precision: bool = False) -> None:
