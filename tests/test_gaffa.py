@@ -72,14 +72,36 @@ def test_the_papers_layer_matches_a_direct_convolution_in_values_and_gradients()
         torch.testing.assert_close(got, expected, atol=1e-4, rtol=1e-4)
 
 
-def test_the_papers_kernels_start_as_the_density_of_receiver_minus_sender():
-    layer = Gaffa(VIEW, 4, CHAIN, [])
-    layer.fit(noisy_shapes(noise=5))
-    row = layer.pairs.tolist().index([1, 0])
-    kernel = geometry.resize(layer.kernels[None].detach(), (64, 48))[0, row]
-    centre = (kernel[..., None] * geometry.grid((64, 48))).sum((0, 1)) / kernel.sum()
-    assert 4 * (centre - torch.tensor([32, 24])) == pytest.approx(SHAPE[1] - SHAPE[0], abs=2)
-    assert 16 * kernel.sum() == pytest.approx(1, abs=0.02)
+@pytest.mark.parametrize(("blur", "width"), [(0.05, np.hypot(5 * 2**0.5, 6.4)), (None, 5 * 2**0.5)])
+def test_the_papers_kernels_start_as_the_density_of_receiver_minus_sender(blur, width):
+    layer = Gaffa(VIEW, 4, CHAIN, [], max_components=1, start_blur=blur)
+    layer.fit(noisy_shapes(600, noise=5))
+    stored = layer.kernels[layer.pairs.tolist().index([1, 0])].detach()
+    kernel = F.softplus(stored, 5) if blur else stored
+    offsets = 8 * geometry.grid((32, 24)) + 2 - torch.tensor(VIEW)  # of the middle of each stored cell
+    expected = stats.multivariate_normal(SHAPE[1] - SHAPE[0], width**2).pdf(offsets)
+    np.testing.assert_allclose(kernel, expected, atol=0.08 * expected.max())
+    assert 64 * kernel.sum() == pytest.approx(1, abs=0.02)
+
+
+def untrained_points(maps, **start):
+    layer = Gaffa(VIEW, 4, CHAIN, [0, 3], **start)
+    layer.fit(noisy_shapes())
+    return layer(HeatmapOutput(maps, None, RegressedHeatmaps(), 1))[0].detach()
+
+
+def test_the_papers_layer_starts_at_the_peaks_of_clear_heatmaps():
+    maps = 17.7 * encode(SHAPE[None], VIEW, 3)
+    assert (untrained_points(maps) - SHAPE).norm(dim=-1).max() < 0.1
+    assert (untrained_points(maps, start_bias=0, start_blur=None) - SHAPE).norm(dim=-1).max() > 10
+
+
+def test_the_papers_layer_starts_by_preferring_the_possible_one_of_two_peaks():
+    maps = 17.7 * encode(SHAPE[None], VIEW, 3)
+    maps[:, 1] += 17.7 * encode(torch.tensor([[[44.0, 80]]]), VIEW, 3)[:, 0]
+    fitted, flat = ((untrained_points(maps, start_blur=blur) - SHAPE)[1].norm() for blur in (0.05, None))
+    assert fitted < 5
+    assert flat > 15
 
 
 def test_cached_spectra_follow_the_weights():

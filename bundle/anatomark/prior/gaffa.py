@@ -15,16 +15,25 @@ from anatomark.prior.field import PairwiseField
 from anatomark.prior.messages import CHUNK, kernel_offsets
 
 BETA, EPSILON = 5, 1e-6
+LEAST_DENSITY = 1e-7  # keeps a kernel's start finite
 
 
 def softplus(x: Tensor) -> Tensor:
     return F.softplus(x, BETA)
 
 
+def inverse_softplus(y: Tensor) -> Tensor:
+    return (BETA * y).expm1().log() / BETA
+
+
 class Gaffa(PairwiseField):
     """me_i = log softplus(p_i + eps) + sum over j of log(softplus(p_i|j) * softplus(p_j) + softplus(b_j->i) + eps).
 
     Kernels span twice the input, and are stored at half the resolution at which they are used.
+
+    Softplus(0) is 0.139, and the paper gives no starting values that allow for this. So by default the normalisation
+    starts with a negative bias, or else most of the mass that DSNT averages would be background. Each kernel starts
+    so that its softplus is the density, or else it would be almost flat.
 
     Args:
         view: the network's input size, in pixels.
@@ -34,6 +43,10 @@ class Gaffa(PairwiseField):
         max_components: of each pair's Gaussian mixture.
         cell: the width of the messages' grid cells, in pixels of the input.
         learn_kernels: whether training changes the kernels after they are fitted.
+        start_bias: the batch normalisation's bias before training.
+        start_blur: widens the densities that the kernels start from, as a share of the input's longest side. A
+            landmark's many messages would otherwise outweigh its own heatmap. With None, the kernels themselves start
+            as the densities.
     """
 
     def __init__(
@@ -45,17 +58,22 @@ class Gaffa(PairwiseField):
         max_components: int = 10,
         cell: int = 4,
         learn_kernels: bool = True,
+        start_bias: float = -2.0,
+        start_blur: float | None = 0.05,
     ) -> None:
         super().__init__(view, num_landmarks, edges, global_landmarks, max_components, cell)
         self.norm = Norm[Norm.BATCH, len(view)](num_landmarks)
+        nn.init.constant_(self.norm.bias, start_bias)
+        self.blur = None if start_blur is None else start_blur * max(view)
         self.kernels = nn.Parameter(torch.zeros(len(self.pairs), *self.size[::-1]), requires_grad=learn_kernels)
         self.biases = nn.Parameter(torch.full_like(self.kernels, EPSILON))
 
     def fit(self, points: Tensor) -> None:
         super().fit(points)
         offsets = geometry.pool(kernel_offsets(self.size, self.kernels.device).movedim(-1, 0)[None], 2)[0]
+        density = self.mixtures.density(self.cell * offsets.movedim(0, -1), self.blur or 0.0)
         with torch.no_grad():
-            self.kernels.copy_(self.mixtures.density(self.cell * offsets.movedim(0, -1)))
+            self.kernels.copy_(density if self.blur is None else inverse_softplus(density + LEAST_DENSITY))
 
     def conditionals_function(self) -> Callable[[], Tensor]:
         return lambda: softplus(geometry.resize(self.kernels[None], [2 * n for n in self.size])[0])
