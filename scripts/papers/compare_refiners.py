@@ -1,39 +1,40 @@
-"""The refiners side by side on the test hands, on the default backbone and for the same training time."""
+"""The refiners side by side on the test hands, each trained for the same number of epochs."""
 
 from anatomark.io.dataset import Dataset, load_dataset
 from scripts.common import ERRORS, errors, evaluated, hands, options, print_table, trained
 
 parser = options(__doc__)
-parser.add_argument("--minutes", type=float, default=4)
+parser.add_argument("--epochs", type=int, default=50)
+parser.add_argument("--draws", type=int, default=10, help="of the occlusion test")
 arguments = parser.parse_args()
-dataset, work = hands(arguments), arguments.work / "refiners"
-timed = {"minutes": arguments.minutes, "validation": 0}
+dataset, work = hands(arguments), arguments.work / f"refiners-{arguments.epochs}"
+length = {"epochs": arguments.epochs, "validation": 0}
 
-few, labelled = work / "20-images", load_dataset(dataset)
-Dataset(labelled.anatomy, {"training": labelled.splits["training"][::3][:20]}).save(few)
 
-ours = trained(dataset, work / "ours", **timed)
-# Our prior and the graphical model play no part in training, so three rows share one backbone.
-graphical = trained(dataset, work / "graphical", recipe="with-graphical", from_model=ours, epochs=0, validation=0)
-gaffa = trained(dataset, work / "gaffa", recipe="with-gaffa", **timed)
-from_few = trained(few, work / "ours-20", **timed)
-methods = [
-    (
-        "No refinement, no covers in training",
-        trained(dataset, work / "no-covers", recipe=["no-prior", "no-covers"], **timed),
-        "overall",
-    ),
-    ("No refinement", ours, "without_prior"),
-    ("SCN", trained(dataset, work / "scn", recipe="with-small-scn", **timed), "overall"),
-    ("Graphical model", graphical, "overall"),
-    ("The paper's GAFFA", gaffa, "overall"),
-    ("The paper's GAFFA, its U-Net alone", gaffa, "without_prior"),
-    ("Normalised GAFFA (ours)", ours, "overall"),
-    ("No refinement, 20 training images", from_few, "without_prior"),
-    ("Normalised GAFFA, 20 training images", from_few, "overall"),
-]
-rows = []
-for name, model, part in methods:
-    clean, covered = (evaluated(dataset, model, work / "reports" / model.name, kind)[part] for kind in (None, "grey"))
-    rows.append([name, *errors(clean), *errors(covered)])
-print_table(["Method", *(f"{test}: {column}" for test in ("Clean", "Covered") for column in ERRORS)], rows)
+def row(name, model, part="overall"):
+    folder = work / "reports" / model.name
+    clean, covered = (evaluated(dataset, model, folder, kind, arguments.draws)[part] for kind in (None, "grey"))
+    return [name, *errors(clean), *errors(covered)]
+
+
+def rows():
+    # Our prior and the graphical model play no part in training, so three rows share one backbone.
+    ours = trained(dataset, work / "ours", **length)
+    yield row("No refiner", ours, "without_prior")
+    yield row("Normalised GAFFA (the default)", ours)
+    graphical = trained(dataset, work / "graphical", recipe="with-graphical", from_model=ours, epochs=0, validation=0)
+    yield row("Graphical model", graphical)
+    gaffa = trained(dataset, work / "gaffa", recipe="with-gaffa", **length)
+    yield row("The paper's GAFFA", gaffa)
+    yield row("The paper's GAFFA, its heatmaps alone", gaffa, "without_prior")
+    yield row("SCN", trained(dataset, work / "scn", recipe="with-small-scn", **length))
+    plain = trained(dataset, work / "no-covers", recipe=["no-prior", "no-covers"], **length)
+    yield row("No refiner, no occlusions in training", plain)
+    few, labelled = work / "20-images", load_dataset(dataset)
+    Dataset(labelled.anatomy, {"training": labelled.splits["training"][::3][:20]}).save(few)
+    from_few = trained(few, work / "ours-20", **length)
+    yield row("No refiner, 20 training images", from_few, "without_prior")
+    yield row("Normalised GAFFA, 20 training images", from_few)
+
+
+print_table(["Method", *(f"{test}: {column}" for test in ("Clean", "Occluded") for column in ERRORS)], rows())
