@@ -85,6 +85,22 @@ def test_labels_follow_a_swap_of_names_and_import_reads_only_finished_images(sta
     assert start(scans).get("api/images/1").json()["work"]["values"]["point:b"]["position"] == [110, 130]
 
 
+def test_a_later_start_keeps_the_spacing_and_the_model_until_others_are_given(start, scans, model, monkeypatch):
+    def spacing(**options):
+        return start(scans, **options).get("api/images/0").json()["work"]["values"]["result"]["spacing_mm"]
+
+    shutil.copytree(model, "mine")
+    assert spacing(spacing=0.6, model="mine") == [0.6, 0.6]
+    monkeypatch.chdir(scans)
+    assert spacing() == [0.6, 0.6]
+    assert start(scans).session.learner.model == scans.parent / "mine"
+    assert spacing(spacing=0.7) == spacing() == [0.7, 0.7]
+    shutil.rmtree(scans.parent / "mine")
+    with pytest.raises(InputError, match=r"settings\.json: .*mine: is no folder"):
+        start(scans)
+    assert spacing(model=model) == [0.7, 0.7]
+
+
 def test_an_outdated_an_impossible_and_an_unwritable_edit_change_nothing(start, scans, monkeypatch):
     client = start(scans)
     name(client, "a", "b")

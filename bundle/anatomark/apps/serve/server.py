@@ -85,7 +85,7 @@ def serve(
     options: dict[str, Any] = {"device": device, "trust_model": trust_model}
     with (
         listening,
-        closing(open_session(Path(studies), folder, spacing=spacing, may_be_empty=True, **options)) as session,
+        closing(open_session(Path(studies), folder, spacing=spacing, served=True, **options)) as session,
         tempfile.TemporaryDirectory(prefix="anatomark-") as scratch,
         _configured(Path(scratch).resolve(), Path(studies).resolve(), conf, listening.getsockname()[1]),
     ):

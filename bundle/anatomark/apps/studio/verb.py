@@ -13,6 +13,7 @@ from anatomark.apps.studio.library import Library
 from anatomark.apps.studio.project import FOLDER, Project
 from anatomark.apps.studio.seeding import is_results, seed, take_landmarks
 from anatomark.apps.studio.session import Session
+from anatomark.apps.studio.settings import Settings
 from anatomark.errors import InputError
 from anatomark.io import files
 from anatomark.io.anatomies import load_anatomy
@@ -47,13 +48,19 @@ def open_session(
     anatomy: files.PathLike | None = None,
     labels: Sequence[files.PathLike] = (),
     spacing: Any = None,
-    may_be_empty: bool = False,
+    served: bool = False,
     **options: Any,
 ) -> Session:
-    """Open the project of these images, or begin one. The `options` are `device` and `trust_model`."""
-    start = None if model is None else StoredModel(model, trust_model=options["trust_model"])
-    given, spacing, library = None if anatomy is None else load_anatomy(anatomy), as_spacing(spacing), _library(images)
-    if not library.paths and not may_be_empty:
+    """Open the project of these images, or begin one. The `options` are `device` and `trust_model`.
+
+    A project that is `served` beside MONAI Label may be empty, and has that server's model and spacing, not its own.
+    """
+    given, library = None if anatomy is None else load_anatomy(anatomy), _library(images)
+    settings = Settings(model, as_spacing(spacing))
+    if not served:
+        settings = settings.completed(library.folder / FOLDER)
+    start = None if settings.model is None else StoredModel(settings.model, trust_model=options["trust_model"])
+    if not library.paths and not served:
         raise InputError(f"{images}: holds no {NAMED} images")
     project = Project(library)
     try:
@@ -62,8 +69,10 @@ def open_session(
         elif start is not None and project.anatomy is None:
             project.set_anatomy(start.anatomy)
         for source in [*[images] * is_dataset(images), *map(Path, labels)]:
-            seed(project, source, spacing)
-        return Session(project, start, spacing, options)
+            seed(project, source, settings.spacing_mm)
+        if not served:
+            settings.save(project.folder)
+        return Session(project, start, settings.spacing_mm, options)
     except BaseException:
         project.owner.release()
         raise
@@ -84,7 +93,8 @@ def studio(
 ) -> None:
     """Serve the page that labels a folder of images or a dataset, until interrupted.
 
-    `labels` are results, datasets or label files to start from. All work is kept in the images' folder `anatomark`.
+    `labels` are results, datasets or label files to start from. All work is kept in the images' folder `anatomark`,
+    and so are `model` and `spacing`.
     """
     import uvicorn
 

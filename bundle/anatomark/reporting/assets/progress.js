@@ -30,7 +30,7 @@ function chart(scores) {
 
 /** @param {any} progress what `apps/studio/progress.py` gives */
 export function progressOf({ scores, unassisted, assisted, levelled, calibration }) {
-  if (!scores.length) return [html("small", {}, "The model starts to learn when the first image is done.")];
+  if (!scores.length) return [html("small", {}, "The model learns from each image that is done.")];
   const line = (...text) => html("small", {}, text);
   return [
     html("h3", {}, "Points you placed or moved"),
