@@ -15,7 +15,7 @@ from anatomark.io.outputs import Outputs
 from anatomark.metrics.statistics import holm, paired_difference, resample_groups
 from anatomark.reporting.evaluation_plots import plot_errors
 from anatomark.reporting.evaluation_table import model_tables
-from anatomark.reporting.tables import Paper, as_png
+from anatomark.reporting.tables import Paper
 
 log = logging.getLogger(__name__)
 FORMAT = 1
@@ -71,7 +71,7 @@ class ModelComparison:
         ]
         with self.outputs.writing():
             self.paper.write(
-                title, warnings, tables, {"Cumulative error": as_png(plot_errors(errors, first.unit, title))}
+                title, warnings, tables, {"Cumulative error": files.as_png(plot_errors(errors, first.unit, title))}
             )
             files.write_json(self.json, comparison)
         print(*(table.as_text() for table in tables[:2]), *warnings, sep="\n\n")

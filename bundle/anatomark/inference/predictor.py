@@ -115,9 +115,8 @@ class SamplePredictor:
             return read_sample(lambda: self.preprocessing(given), given["image"], failures)
 
         done = (self._in_batches if self.batch_size > 1 else self._one_by_one)(samples, read, then)
-        hidden = (
-            None if distributed.is_main() and log.isEnabledFor(logging.INFO) else True
-        )  # None hides it only where there is no terminal
+        # None hides the bar only where there is no terminal.
+        hidden = None if distributed.is_main() and log.isEnabledFor(logging.INFO) else True
         shown = tqdm(done, "predicting", len(samples), leave=False, unit=" images", disable=hidden)
         return [value for values in shown for value in values]
 

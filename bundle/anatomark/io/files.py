@@ -74,10 +74,14 @@ def copy(source: Path, target: Path, folder: Path | None = None) -> None:
         shutil.copyfile(source, partial)
 
 
+def as_png(figure: Any, dpi: int = 120) -> bytes:
+    """Draw a Matplotlib figure."""
+    figure.savefig(stream := io.BytesIO(), format="png", dpi=dpi)
+    return stream.getvalue()
+
+
 def save_figure(path: Path, figure: Any, dpi: int = 120) -> None:
-    """A Matplotlib figure as a PNG."""
-    with atomic(path) as partial:
-        figure.savefig(partial, format="png", dpi=dpi)
+    write_bytes(path, as_png(figure, dpi))
 
 
 def as_csv(rows: Iterable[Iterable[object]]) -> str:

@@ -1,7 +1,6 @@
 """Tables for a paper: as text, on one page with plots, as LaTeX and as CSV."""
 
 import base64
-import io
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -77,11 +76,6 @@ class Table:
         yield [heading for heading, _ in self.columns.values()]
         for row in self.rows:
             yield [float(f"{value:.6g}") if isinstance(value := row.get(key), float) else value for key in self.columns]
-
-
-def as_png(figure: Any, dpi: int = 120) -> bytes:
-    figure.savefig(stream := io.BytesIO(), format="png", dpi=dpi)
-    return stream.getvalue()
 
 
 def _as_figure(title: str, png: str) -> str:

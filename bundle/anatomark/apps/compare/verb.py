@@ -14,7 +14,7 @@ from anatomark.io import files
 from anatomark.io.anatomies import load_anatomy
 from anatomark.io.images.header import as_spacing
 from anatomark.io.outputs import Outputs
-from anatomark.reporting.tables import Paper, as_png
+from anatomark.reporting.tables import Paper
 
 log = logging.getLogger(__name__)
 FORMAT = 1
@@ -44,9 +44,9 @@ def compare(
     report: dict[str, Any] = {"format": FORMAT, "sources": dict(zip(ratings.names, ratings.kinds, strict=True))}
     report |= {"images": len(ratings.subjects), "unit": ratings.unit, "spatial_dims": ratings.points.shape[-1]}
     report |= compare_points(ratings, seed) | compare_measurements(ratings, measurements)
-    tables, plots = comparison_tables(report), {"Mean distances": as_png(plot_distances(report))}
+    tables, plots = comparison_tables(report), {"Mean distances": files.as_png(plot_distances(report))}
     for first, second in main_pairs(ratings) if measurements else ():
-        plots[f"Bland-Altman plots: {first} minus {second}"] = as_png(
+        plots[f"Bland-Altman plots: {first} minus {second}"] = files.as_png(
             plot_bland_altman(measurements, first, second), 100
         )
     with outputs.writing():

@@ -20,7 +20,7 @@ from anatomark.io.images import image_mark
 from anatomark.io.images.dicom import patient_of
 from anatomark.io.labels.results import usable_points
 from anatomark.io.outputs import Outputs
-from anatomark.reporting.tables import Paper, as_png
+from anatomark.reporting.tables import Paper
 
 log = logging.getLogger(__name__)
 FORMAT = 1
@@ -122,7 +122,7 @@ def superimpose(
     tables, (turn, shift) = change_tables(report), rigid_fit(after.points[own.reference], before.points[own.reference])
     with outputs.writing():
         picture = plot_tracings(own, names, [before.points, after.points @ turn + shift])
-        paper.write("Changes", lines, tables, {"Superimposition": as_png(picture)})
+        paper.write("Changes", lines, tables, {"Superimposition": files.as_png(picture)})
         files.write_json(summary, report)
     print(*(table.as_text() for table in tables if table.rows), "\n".join(lines), sep="\n\n")
     log.info("Open %s for the picture.", paper.page)

@@ -20,13 +20,20 @@ def read_tags(path: Path, **options: Any) -> Any:
         return pydicom.dcmread(path, force=True, **options)
 
 
-def patient_of(image: Path) -> dict[str, int]:
-    """Return a hash of each tag that says whose image this is, so that two can be compared. Other files have none."""
+def dicom_files(image: Path) -> list[Path]:
+    """Return the image's own file, or those of its series in their order. An image of another format has none."""
     from anatomark.io.images.series import slices_of
 
-    if (kind := kind_of(image)) not in (".dcm", SERIES):
+    if (kind := kind_of(image)) == SERIES:
+        return [each.path for each in slices_of(image)]
+    return [image] if kind == ".dcm" else []
+
+
+def patient_of(image: Path) -> dict[str, int]:
+    """Return a hash of each tag that says whose image this is, so that two can be compared. Other files have none."""
+    if not (paths := dicom_files(image)):
         return {}
-    tags = read_tags(slices_of(image)[0].path if kind == SERIES else image, stop_before_pixels=True)
+    tags = read_tags(paths[0], stop_before_pixels=True)
     with no_warnings():
         return {key: hash(str(tags.get(key)).strip()) for key in ("PatientID", "PatientBirthDate") if tags.get(key)}
 

@@ -8,9 +8,7 @@ from highdicom import UID
 
 from anatomark import __version__
 from anatomark.errors import ImageError
-from anatomark.io.images.dicom import read_tags
-from anatomark.io.images.kinds import SERIES, kind_of
-from anatomark.io.images.series import slices_of
+from anatomark.io.images.dicom import dicom_files, read_tags
 from anatomark.reporting.documents import NOT_DICOM
 
 NEEDED = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "SOPClassUID")
@@ -20,9 +18,8 @@ MAY_BE_EMPTY += ["StudyDate", "StudyTime"]
 
 def source_tags(image: Path, most: int | None = None) -> list[Any]:
     """Return the tags of the image's file, or of its series' files."""
-    if (kind := kind_of(image)) not in (".dcm", SERIES):
+    if not (paths := dicom_files(image)):
         raise ImageError(f"{image}: {NOT_DICOM}")
-    paths = [each.path for each in slices_of(image)] if kind == SERIES else [image]
     sources = [read_tags(path, stop_before_pixels=True) for path in paths[:most]]
     for tags in sources:
         if lacking := [keyword for keyword in NEEDED if not tags.get(keyword)]:
