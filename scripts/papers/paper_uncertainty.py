@@ -1,4 +1,4 @@
-"""Table 1 and the experiments of Drevicky and Kodym (2020), on a small copy of their network and on `ceph`.
+"""Table 1 and the experiments of Drevicky and Kodym (2020), trained and scored on the senior rater's labels.
 
 The skull is `Cranium.inv3` of Debian's invesalius-examples, or any CT that `anatomark experiment` reads.
 """
@@ -11,56 +11,71 @@ import numpy as np
 import SimpleITK as sitk
 
 import anatomark
+from anatomark.apps.experiment.panel import Entrant
+from anatomark.io.dataset import load_dataset
 from scripts.common import hamedan, isbi, options, print_table, quietly, trained
 
+KINDS = ["single", "ensemble", "dropout"]
 parser = options(__doc__)
 parser.add_argument("skull", type=Path)
-parser.add_argument("--recipe", default="drevicky-small", help="drevicky is the paper's size, and needs a GPU")
-parser.add_argument("--images", type=int, default=15, help="of Test1, for each of the 40 distortions")
+parser.add_argument("--recipe", default="drevicky-small", help="drevicky is the paper's size")
+parser.add_argument("--models", nargs="+", choices=[*KINDS, "ceph"], default=KINDS)
+parser.add_argument("--epochs", type=int, help="default: the recipe's")
+parser.add_argument("--members", type=int, default=3, help="the paper has 15")
+parser.add_argument("--images", type=int, default=10, help="of Test1, for each of the 40 distortions")
 arguments = parser.parse_args()
-work, senior, skull = arguments.work / arguments.recipe, isbi(arguments, "senior"), arguments.skull
+work, senior = arguments.work / f"{arguments.recipe}-{arguments.epochs or 'whole'}", isbi(arguments, "senior")
 
-models = {
-    "ensemble": trained(senior, work / "ensemble", recipe=arguments.recipe, members=15),
-    "dropout": trained(senior, work / "dropout", recipe=[arguments.recipe, "dropout"]),
-    "single": trained(senior, work / "single", recipe=arguments.recipe),
-}
-rows = []
-for name, model in models.items():
-    measure = "activation" if name == "single" else name
-    summary = quietly(anatomark.evaluate, senior, model, work / "reports" / name, measure=measure, overwrite=True)[
-        "overall"
-    ]
-    rows.append([name, f"{summary['mean']:.2f}", f"{summary['within_2.5']:.1f}", f"{summary['spearman']:.2f}"])
-print_table(["Model", "Mean, mm", "% ≤ 2.5", "Spearman of its measure"], rows)
 
-if skull.suffix == ".inv3":
-    with tarfile.open(skull) as archive:
+def model_of(kind):
+    recipe = [arguments.recipe, "dropout"] if kind == "dropout" else arguments.recipe
+    members = arguments.members if kind == "ensemble" else None
+    settings = {"recipe": recipe, "members": members, "epochs": arguments.epochs, "validation": 0}
+    return kind if kind == "ceph" else trained(senior, work / kind, **settings)
+
+
+def accuracy(kind, model):
+    """Yield the model's row, and those of its members. With dropout, a point is the mean of 15 samples."""
+    cases, entrant = load_dataset(senior).select(), Entrant(model, None, None)
+    trials = [entrant(case.image, case.spacing_mm) for case in cases]
+    points = {kind: [trial.points for trial in trials]}
+    for number in range(len(trials[0].samples) if kind == "ensemble" else 0):
+        points[f"member {number + 1}"] = [trial.samples[number] for trial in trials]
+    for name, found in points.items():
+        offsets = [(each - case.points) * case.spacing_mm for each, case in zip(found, cases, strict=True)]
+        errors = np.linalg.norm(offsets, axis=-1)
+        yield [name, f"{errors.mean():.3f}", f"{100 * (errors <= 2.5).mean():.1f}", (errors > 10).sum()]
+
+
+def skull_file():
+    if arguments.skull.suffix != ".inv3":
+        return arguments.skull
+    with tarfile.open(arguments.skull) as archive:
         matrix = archive.extractfile(next(name for name in archive.getnames() if name.endswith("matrix.dat"))).read()
     volume = sitk.GetImageFromArray(np.frombuffer(matrix, np.int16).reshape(108, 256, 256)[:, ::-1])  # to LPS
     volume.SetSpacing([0.957, 0.957, 1.5])
-    sitk.WriteImage(volume, skull := work / "skull.nii.gz")
+    sitk.WriteImage(volume, path := arguments.work / "skull.nii.gz")
+    return path
 
-experiments = {
-    "elastic": ([senior], arguments.images),
-    "rotation": ([skull], None),
-    "scanner": ([senior, hamedan(arguments)], 50),
-}
-tables = []
-for kind, (inputs, images) in experiments.items():
-    if not (work / f"{kind}.json").exists():
-        quietly(anatomark.experiment, kind, inputs, [*models.values(), "ceph"], work, images=images, overwrite=True)
-    tables.append(json.loads((work / f"{kind}.json").read_text())["rows"])
-rows = [
-    [
-        a["model"],
-        a["measure"],
-        f"{a['correlation']:.2f}",
-        a["paper"] or "",
-        f"{b['correlation']:.2f}",
-        b["paper"] or "",
-        f"{c['auroc']:.2f}",
-    ]
-    for a, b, c in zip(*tables, strict=True)
-]
-print_table(["Model", "Measure", "Elastic", "Paper", "Rotation", "Paper", "Other scanner, AUROC"], rows)
+
+def experiments(kind, model):
+    """Yield a row for each of the model's measures."""
+    inputs = {
+        "elastic": ([senior], arguments.images),
+        "rotation": ([skull_file()], None),
+        "scanner": ([senior, hamedan(arguments)], 25),
+    }
+    out, tables = work / "experiments" / kind, []
+    for name, (sources, images) in inputs.items():
+        if not (out / f"{name}.json").exists():
+            quietly(anatomark.experiment, name, sources, model, out, images=images)
+        tables.append(json.loads((out / f"{name}.json").read_text())["rows"])
+    for elastic, rotation, scanner in zip(*tables, strict=True):
+        cells = [cell for each in (elastic, rotation) for cell in (f"{each['correlation']:.2f}", each["paper"] or "")]
+        yield [kind, elastic["measure"], *cells, f"{scanner['auroc']:.2f}"]
+
+
+models = {kind: model_of(kind) for kind in arguments.models}
+print_table(["Model", "MRE, mm", "SDR 2.5 mm", "> 10"], (row for each in models.items() for row in accuracy(*each)))
+header = ["Model", "Measure", "Elastic", "Paper", "Rotation", "Paper", "Other scanner, AUROC"]
+print_table(header, (row for each in models.items() for row in experiments(*each)))
