@@ -109,6 +109,17 @@ def test_a_mistake_that_a_fifth_share_is_found_and_an_image_out_of_order_is_one_
     assert {each["image"] for each in found if "swapped with" in each["reason"]} == {f"00{n}.png" for n in range(6)}
 
 
+def test_one_swap_is_no_other_order_even_if_close_neighbours_change_places():
+    rng = np.random.default_rng(0)
+    template = rng.uniform(0, 100, (12, 2))
+    template[1] = template[0] + [1, 0]
+    points = template + rng.normal(size=(30, 12, 2))
+    points[:2, :2] = template[[1, 0]]
+    points[:2, [4, 5]] = points[:2, [5, 4]]
+    points[1, [6, 7]] = points[1, [7, 6]]
+    assert shape.expect_from_shape(points, np.arange(30)).faults == [None, shape.REORDERED, *[None] * 28]
+
+
 def test_frames_of_a_video_are_no_duplicates():
     rng, cases = np.random.default_rng(0), []
     floor = np.kron(rng.integers(120, 220, (40, 50)), np.ones((6, 6))).astype(np.uint8)

@@ -19,6 +19,7 @@ SUSPECT = 12.0  # squared Mahalanobis distance
 SMOOTH, REACH, NOISE = 0.2, 0.3, 0.005
 STRAY = 2.5  # times a landmark's median surprise: the first model is fitted without such labels
 FITS = 2.2  # times the median image's distance from the median shape
+FAR = 4.0  # times that distance, from one landmark to another
 LEAST_MOVED = 3  # labels, for another order: two are a swap
 MIRRORED = "its labels are a mirror image of the others'; left and right may be swapped"
 REORDERED = "its labels seem to be in another order"
@@ -128,7 +129,8 @@ def _whole_faults(points: np.ndarray, template: np.ndarray) -> list[str | None]:
         unturned = (upright - centre) * np.sqrt(template.var(0).sum()) / max(size, 1e-9) + template.mean(0)
         orders = np.array([_order(each, template) for each in (shape, unturned)])
         distances = _distance(_aligned(template, upright[orders])[0], template)
-        moved = (orders[distances.argmin()] != np.arange(len(shape))).sum()
+        # Close neighbours change places in the best order by chance, so only a label that goes far counts.
+        moved = (np.linalg.norm(template[orders[distances.argmin()]] - template, axis=-1) > FAR * usual).sum()
         if other < min(own / 2, FITS * usual):
             faults.append(MIRRORED)
         else:
