@@ -1,6 +1,5 @@
 """The refiners side by side on the test hands, each trained for the same number of epochs."""
 
-from anatomark.io.dataset import Dataset, load_dataset
 from scripts.common import ERRORS, errors, evaluated, hands, options, print_table, trained
 
 parser = options(__doc__)
@@ -30,11 +29,10 @@ def rows():
     yield row("SCN", trained(dataset, work / "scn", recipe="with-small-scn", **length))
     plain = trained(dataset, work / "no-covers", recipe=["no-prior", "no-covers"], **length)
     yield row("No refiner, no occlusions in training", plain)
-    few, labelled = work / "20-images", load_dataset(dataset)
-    Dataset(labelled.anatomy, {"training": labelled.splits["training"][::3][:20]}).save(few)
-    from_few = trained(few, work / "ours-20", **length)
-    yield row("No refiner, 20 training images", from_few, "without_prior")
-    yield row("Normalised GAFFA, 20 training images", from_few)
+    further = {"from_model": ours, "epochs": arguments.epochs // 10, "validation": 0}
+    added = trained(dataset, work / "gaffa-added", recipe=["with-gaffa", "gentle"], **further)
+    yield row("The paper's GAFFA, added to the trained backbone", added)
+    yield row("The same, its heatmaps alone", added, "without_prior")
 
 
 print_table(["Method", *(f"{test}: {column}" for test in ("Clean", "Occluded") for column in ERRORS)], rows())
