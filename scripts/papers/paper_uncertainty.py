@@ -13,6 +13,7 @@ import SimpleITK as sitk
 import anatomark
 from anatomark.apps.experiment.panel import Entrant
 from anatomark.io.dataset import load_dataset
+from anatomark.metrics.radial_error import pixel_sizes, radial_errors
 from scripts.common import hamedan, isbi, options, print_table, quietly, trained
 
 KINDS = ["single", "ensemble", "dropout"]
@@ -36,14 +37,14 @@ def model_of(kind):
 
 def accuracy(kind, model):
     """Yield the model's row, and those of its members. With dropout, a point is the mean of 15 samples."""
-    cases, entrant = load_dataset(senior).select(), Entrant(model, None, None)
+    data, entrant = load_dataset(senior), Entrant(model, None, None)
+    _, scales = pixel_sizes(cases := data.select(), data.anatomy)
     trials = [entrant(case.image, case.spacing_mm) for case in cases]
     points = {kind: [trial.points for trial in trials]}
     for number in range(len(trials[0].samples) if kind == "ensemble" else 0):
         points[f"member {number + 1}"] = [trial.samples[number] for trial in trials]
     for name, found in points.items():
-        offsets = [(each - case.points) * case.spacing_mm for each, case in zip(found, cases, strict=True)]
-        errors = np.linalg.norm(offsets, axis=-1)
+        errors = np.array(list(map(radial_errors, found, [case.labels for case in cases], scales, strict=True)))
         yield [name, f"{errors.mean():.3f}", f"{100 * (errors <= 2.5).mean():.1f}", (errors > 10).sum()]
 
 
@@ -62,7 +63,7 @@ def experiments(kind, model):
     """Yield a row for each of the model's measures."""
     inputs = {
         "elastic": ([senior], arguments.images),
-        "rotation": ([skull_file()], None),
+        "rotation": ([skull], None),
         "scanner": ([senior, hamedan(arguments)], 25),
     }
     out, tables = work / "experiments" / kind, []
@@ -75,7 +76,7 @@ def experiments(kind, model):
         yield [kind, elastic["measure"], *cells, f"{scanner['auroc']:.2f}"]
 
 
-models = {kind: model_of(kind) for kind in arguments.models}
+skull, models = skull_file(), {kind: model_of(kind) for kind in arguments.models}
 print_table(["Model", "MRE, mm", "SDR 2.5 mm", "> 10"], (row for each in models.items() for row in accuracy(*each)))
 header = ["Model", "Measure", "Elastic", "Paper", "Rotation", "Paper", "Other scanner, AUROC"]
 print_table(header, (row for each in models.items() for row in experiments(*each)))

@@ -16,13 +16,13 @@ FORMAT, FILE = 1, "settings.json"
 
 @dataclass(frozen=True)
 class Settings:
-    """Were the spacing forgotten, a project's later images would be measured by another scale than its first."""
+    """A studio's model and spacing. They are kept, so that all images of a project are measured at one scale."""
 
     model: files.PathLike | None = None
     spacing_mm: list[float] | None = None
 
     def completed(self, folder: Path) -> Settings:
-        """Take what was not given from the last start in this folder."""
+        """Return these settings, with each missing one taken from the last start in this folder."""
         if not (path := folder / FILE).exists():
             return self
         if not isinstance(kept := files.read_json(path), dict):
