@@ -15,7 +15,7 @@ def write(finished: Finished) -> bytes:
     with no_warnings():  # they quote the values of tags
         series = new_series(9002, "Anatomark tracing")
         capture: Any = SCImage.from_ref_dataset(
-            source, picture, "RGB", 8, "PATIENT", patient_orientation=("L", "F"), **series
+            source, picture, "RGB", coordinate_system="PATIENT", patient_orientation=("L", "F"), **series
         )
         # highdicom asks for an orientation, but the standard lets it be empty, and none must be guessed.
         capture.PatientOrientation = source.get("PatientOrientation") if len(finished.result["size"]) == 2 else None
