@@ -112,8 +112,17 @@ def test_the_two_losses_are_balanced_on_the_first_batch_only():
     reading, points = HeatmapOutput(torch.randn(1, 2, 16, 24), None, SoftmaxHeatmaps(), 2), 20 * torch.rand(1, 2, 2)
     batch, loss = {"points": points, "final": torch.tensor([True])}, LandmarkLoss()
     alone = loss((reading, None), batch).item()
-    assert loss((reading, points + 6), batch).item() == pytest.approx(2 * alone)
-    assert loss((reading, points + 3), batch).item() == pytest.approx(1.25 * alone)
+    assert loss((reading, points + 60), batch).item() == pytest.approx(2 * alone)
+    assert loss((reading, points + 30), batch).item() == pytest.approx(1.25 * alone)
+
+
+def test_a_trained_networks_small_first_error_gets_the_weight_of_an_untrained_ones():
+    output = HeatmapOutput(torch.randn(1, 2, 16, 24), None, SoftmaxHeatmaps(), 2)
+    points = torch.tensor([23.5, 15.5]) + torch.tensor([[[10, 10], [-10, 10]]])  # from the centre of 48 x 32
+    batch, loss = {"points": points, "final": torch.tensor([True])}, LandmarkLoss()
+    alone = loss((output, None), batch).item()
+    assert loss((output, points + 1), batch).item() == pytest.approx(1.01 * alone)
+    assert loss((output, points + 10), batch).item() == pytest.approx(2 * alone)
 
 
 class HostTraffic(TorchDispatchMode):

@@ -18,9 +18,12 @@ def _masked_mean(values: Tensor, mask: Tensor) -> Tensor:
     return (values * mask).sum() / mask.sum().clamp_min(1)
 
 
-def _balanced(term: Tensor, reference: Tensor, weight: Tensor) -> Tensor:
-    """Weigh a term so that it equals `reference` on the first batch where it is not zero. `weight` remembers that."""
-    first = torch.where(term != 0, reference / term.abs(), 0).detach()
+def _balanced(term: Tensor, reference: Tensor, weight: Tensor, least: Tensor | float = 0.0) -> Tensor:
+    """Weigh a term so that it equals `reference` on the first batch where it is not zero. `weight` remembers that.
+
+    A first term below `least` is weighed as if it were that large.
+    """
+    first = torch.where(term != 0, reference / term.abs().clamp(min=least), 0).detach()
     weight.copy_(torch.where(weight == 0, first, weight))
     return weight.clone() * term
 
@@ -28,7 +31,9 @@ def _balanced(term: Tensor, reference: Tensor, weight: Tensor) -> Tensor:
 class LandmarkLoss(nn.Module):
     """The loss of the heatmaps over the labelled points, plus those of the occlusion map and of the refined points.
 
-    The squared error of the refined points is scaled once, to equal the heatmaps' loss (Joham et al. 2024, 3.3).
+    The squared error of the refined points is scaled once, to equal the heatmaps' loss (Joham et al. 2024, 3.3). That
+    rule assumes an untrained network, whose points lie at the input's centre. A trained one gets no larger a weight,
+    or else its first hidden landmark would drown the heatmaps' loss.
 
     Args:
         cover_weight: the weight of the occlusion map's cross-entropy.
@@ -61,8 +66,12 @@ class LandmarkLoss(nn.Module):
         cells = output.to_cells(points)
         loss = self._of_heatmaps(output, cells, known)
         if refined is not None:
-            error = _masked_mean((refined - points).square().mean(-1), known & batch["final"][:, None])
-            loss = loss + _balanced(error, loss, self.balance)
+            centre = output.to_roi((geometry.constant(geometry.size_of(output.maps), points) - 1) / 2)
+            error, untrained = (
+                _masked_mean((answer - points).square().mean(-1), known & batch["final"][:, None])
+                for answer in (refined, centre)
+            )
+            loss = loss + _balanced(error, loss, self.balance, untrained)
         if output.occlusion is not None:
             target = geometry.pool(batch.get("occlusion", torch.zeros_like(batch["image"])), output.stride)
             wrong = F.binary_cross_entropy_with_logits(output.occlusion, target, reduction="none")
