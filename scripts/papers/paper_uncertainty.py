@@ -15,6 +15,7 @@ from anatomark.apps.experiment.panel import Entrant
 from anatomark.io.dataset import load_dataset
 from anatomark.metrics.radial_error import pixel_sizes, radial_errors
 from scripts.common import hamedan, isbi, options, print_table, quietly, trained
+from scripts.papers.winograd import fast_convolutions
 
 KINDS = ["single", "ensemble", "dropout"]
 parser = options(__doc__)
@@ -76,7 +77,9 @@ def experiments(kind, model):
         yield [kind, elastic["measure"], *cells, f"{scanner['auroc']:.2f}"]
 
 
-skull, models = skull_file(), {kind: model_of(kind) for kind in arguments.models}
-print_table(["Model", "MRE, mm", "SDR 2.5 mm", "> 10"], (row for each in models.items() for row in accuracy(*each)))
-header = ["Model", "Measure", "Elastic", "Paper", "Rotation", "Paper", "Other scanner, AUROC"]
-print_table(header, (row for each in models.items() for row in experiments(*each)))
+with fast_convolutions():
+    skull, models = skull_file(), {kind: model_of(kind) for kind in arguments.models}
+    header = ["Model", "MRE, mm", "SDR 2.5 mm", "> 10"]
+    print_table(header, (row for each in models.items() for row in accuracy(*each)))
+    header = ["Model", "Measure", "Elastic", "Paper", "Rotation", "Paper", "Other scanner, AUROC"]
+    print_table(header, (row for each in models.items() for row in experiments(*each)))
