@@ -17,6 +17,7 @@ import SimpleITK as sitk
 from PIL import Image
 
 import anatomark
+from anatomark.apps.studio.verb import open_session
 from anatomark.io.anatomies import load_anatomy
 from anatomark.io.files import digest
 from anatomark.model.layout import SHIPPED_MODELS, WEIGHTS
@@ -46,7 +47,8 @@ def studies(few_phantoms, tmp_path_factory):
 
 @contextmanager
 def serving(studies, model, log):
-    command = [sys.executable, "-m", "anatomark", "serve", "--studies", studies, "--model", model, "--port", "0"]
+    command = [sys.executable, "-m", "anatomark", "serve", "--studies", studies, "--port", "0"]
+    command += ["--model", model] if model else []
     with log.open("w") as stream, subprocess.Popen(command, stdout=stream, stderr=stream) as server:
         try:
             while not (found := re.search(r"http://127\.0\.0\.1:\d+", log.read_text())):
@@ -226,3 +228,12 @@ def test_the_studio_and_monai_labels_clients_share_their_labels(few_phantoms, tm
             110,
             125,
         ]
+
+
+def test_the_server_takes_the_model_and_the_spacing_that_the_studio_was_given(studies, tmp_path):
+    (scans := tmp_path / "scans").mkdir()
+    shutil.copy(studies / "a.bmp", scans)
+    open_session(scans, "hand", spacing=0.7, trust_model=False, device=None).close()
+    with serving(scans, None, tmp_path / "log") as address:
+        _, result = label_client.MONAILabelClient(address, str(tmp_path)).infer("hand", "a", {})
+    assert (result["spacing_mm"], len(result["landmarks"])) == ([0.7, 0.7], 37)

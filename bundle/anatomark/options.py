@@ -263,6 +263,6 @@ def build_parser() -> argparse.ArgumentParser:
 
     add = verb("serve", "start a MONAI Label server", "--spacing", "--host", "--device")
     add("--studies", required=True, metavar="DIR", help="the images; labels and trained models are kept there")
-    add("--model", help=SHARED["--model"]["help"] + " (default: ceph)")
+    add("--model", help=SHARED["--model"]["help"] + " (default: the folder's last, or ceph)")
     add("--port", type=int, help="default: 8000")
     return parser

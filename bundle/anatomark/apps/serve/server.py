@@ -12,6 +12,8 @@ from typing import Any
 from unittest.mock import patch
 
 from anatomark.apps.guard import Guard, address, listen, token_for
+from anatomark.apps.studio.project import FOLDER
+from anatomark.apps.studio.settings import Settings
 from anatomark.apps.studio.verb import open_session
 from anatomark.errors import InputError, listing
 from anatomark.io import files
@@ -61,7 +63,7 @@ def _explain_errors(app: Any) -> None:
 
 def serve(
     studies: files.PathLike,
-    model: files.PathLike = "ceph",
+    model: files.PathLike | None = None,
     *,
     host: str = "127.0.0.1",
     port: int = 8000,
@@ -69,23 +71,28 @@ def serve(
     trust_model: bool = False,
     device: str | None = None,
 ) -> None:
-    """Serve the images in `studies` until interrupted. Labels and newly trained models are kept in that folder."""
+    """Serve the images in `studies` until interrupted. Labels and newly trained models are kept in that folder.
+
+    So are `model` and `spacing`, as by `studio`. If no model was ever given, it is `ceph`.
+    """
     if not Path(studies).is_dir():
         raise InputError(f"{studies}: is no folder")
+    settings = Settings(model, as_spacing(spacing)).completed(Path(studies, FOLDER))
+    model, spacing = settings.model or "ceph", settings.spacing_mm
     folder = StoredModel(model, trust_model=trust_model).folder.resolve()
     if find_spec("monailabel") is None:
         raise InputError("serve needs MONAI Label: run `make label` in a checkout, and use .venv-label/bin/anatomark")
     if series := [str(image) for image in find_images(Path(studies))[0] if image.is_dir()]:
         log.warning("MONAI Label serves files, so save these DICOM series as NIfTI or NRRD:%s", listing(series))
     name = model if model in SHIPPED_MODELS else folder.name
-    conf: dict[str, Any] = {"model": str(folder), "name": name, "spacing": as_spacing(spacing), "device": device}
+    conf: dict[str, Any] = {"model": str(folder), "name": name, "spacing": spacing, "device": device}
     conf["trust_model"] = trust_model
     token, listening = token_for(host), listen(host, port)
     Path(studies, "labels/final").mkdir(parents=True, exist_ok=True)  # the studio then keeps its labels there too
     options: dict[str, Any] = {"device": device, "trust_model": trust_model}
     with (
         listening,
-        closing(open_session(Path(studies), folder, spacing=spacing, served=True, **options)) as session,
+        closing(open_session(Path(studies), model, spacing=spacing, may_be_empty=True, **options)) as session,
         tempfile.TemporaryDirectory(prefix="anatomark-") as scratch,
         _configured(Path(scratch).resolve(), Path(studies).resolve(), conf, listening.getsockname()[1]),
     ):

@@ -48,19 +48,14 @@ def open_session(
     anatomy: files.PathLike | None = None,
     labels: Sequence[files.PathLike] = (),
     spacing: Any = None,
-    served: bool = False,
+    may_be_empty: bool = False,
     **options: Any,
 ) -> Session:
-    """Open the project of these images, or begin one. The `options` are `device` and `trust_model`.
-
-    A project that is `served` beside MONAI Label may be empty, and has that server's model and spacing, not its own.
-    """
+    """Open the project of these images, or begin one. The `options` are `device` and `trust_model`."""
     given, library = None if anatomy is None else load_anatomy(anatomy), _library(images)
-    settings = Settings(model, as_spacing(spacing))
-    if not served:
-        settings = settings.completed(library.folder / FOLDER)
+    settings = Settings(model, as_spacing(spacing)).completed(library.folder / FOLDER)
     start = None if settings.model is None else StoredModel(settings.model, trust_model=options["trust_model"])
-    if not library.paths and not served:
+    if not library.paths and not may_be_empty:
         raise InputError(f"{images}: holds no {NAMED} images")
     project = Project(library)
     try:
@@ -70,8 +65,7 @@ def open_session(
             project.set_anatomy(start.anatomy)
         for source in [*[images] * is_dataset(images), *map(Path, labels)]:
             seed(project, source, settings.spacing_mm)
-        if not served:
-            settings.save(project.folder)
+        settings.save(project.folder)
         return Session(project, start, settings.spacing_mm, options)
     except BaseException:
         project.owner.release()
