@@ -204,7 +204,11 @@ def test_a_projection_turns_about_the_upright_axis_with_the_face_to_the_right(mo
     values[2:6, 8:33, 14:27] = 300
     sitk.WriteImage(sitk.GetImageFromArray(ndimage.rotate(values, 8, (1, 2), cval=-1000, order=1)), "askew.mha")
     assert abs(Skull(Path("askew.mha")).askew) == pytest.approx(8, abs=1)
-    assert anatomark.experiment("rotation", "ct.nii.gz", model, "out", levels=3)[0]["magnitudes"] == [45, 0, 45]
+    doubt, *others = anatomark.experiment("rotation", "ct.nii.gz", model, "out", levels=3)
+    assert (doubt["magnitudes"], doubt["landmarks"], len(others)) == ([45, 0, 45], {}, 2)
+    for row in others:
+        assert list(row["landmarks"]) == list(anatomark.load(model).stored.anatomy.names)
+        assert np.mean(list(row["landmarks"].values()), 0) == pytest.approx(row["values"], abs=2e-5)
 
 
 def test_every_measure_tells_a_noisy_scanner_from_the_familiar_one(model, phantoms):

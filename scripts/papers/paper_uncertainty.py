@@ -14,10 +14,13 @@ import anatomark
 from anatomark.apps.experiment.panel import Entrant
 from anatomark.io.dataset import load_dataset
 from anatomark.metrics.radial_error import pixel_sizes, radial_errors
+from anatomark.metrics.reliability import pearson
 from scripts.common import hamedan, isbi, options, print_table, quietly, trained
 from scripts.papers.winograd import fast_convolutions
 
 KINDS = ["single", "ensemble", "dropout"]
+# Cranium.inv3 ends just below the palate, so it shows only these.
+SHOWN = ["sella", "nasion", "orbitale", "porion", "articulare", "anterior nasal spine", "posterior nasal spine"]
 parser = options(__doc__)
 parser.add_argument("skull", type=Path)
 parser.add_argument("--recipe", default="drevicky-small", help="drevicky is the paper's size")
@@ -74,6 +77,8 @@ def experiments(kind, model):
         tables.append(json.loads((out / f"{name}.json").read_text())["rows"])
     for elastic, rotation, scanner in zip(*tables, strict=True):
         cells = [cell for each in (elastic, rotation) for cell in (f"{each['correlation']:.2f}", each["paper"] or "")]
+        shown = [values for name, values in rotation["landmarks"].items() if name in SHOWN]
+        cells.append(f"{pearson(rotation['magnitudes'], np.mean(shown, 0)):.2f}" if shown else "")
         yield [kind, elastic["measure"], *cells, f"{scanner['auroc']:.2f}"]
 
 
@@ -81,5 +86,5 @@ with fast_convolutions():
     skull, models = skull_file(), {kind: model_of(kind) for kind in arguments.models}
     header = ["Model", "MRE, mm", "SDR 2.5 mm", "> 10"]
     print_table(header, (row for each in models.items() for row in accuracy(*each)))
-    header = ["Model", "Measure", "Elastic", "Paper", "Rotation", "Paper", "Other scanner, AUROC"]
+    header = ["Model", "Measure", "Elastic", "Paper", "Rotation", "Paper", "Shown landmarks", "Other scanner, AUROC"]
     print_table(header, (row for each in models.items() for row in experiments(*each)))

@@ -28,7 +28,7 @@ from anatomark.workflow.devices import default_device
 class Trial:
     """One model on one image."""
 
-    values: dict[str, float]  # each measure's mean over the landmarks
+    values: dict[str, np.ndarray]  # each measure at each landmark; `doubt` is one number for the whole image
     points: np.ndarray
     samples: np.ndarray | None
     radii: np.ndarray  # the spread, or else the region's radius
@@ -58,12 +58,12 @@ class Entrant:
         sample = self.predictor.run(self.predictor.prepare(image, spacing_mm))
         prediction, regions = sample["prediction"], sample["own_regions"]
         percent = abs(np.linalg.det(prediction.frame)) ** (1 / len(prediction.frame)) / 100  # of the ROI's side
-        values = {"doubt": doubt_of(prediction)}
+        values = {"doubt": np.array(doubt_of(prediction))}
         for measure in self.measures:
-            values[measure.name] = float(measure.of(prediction, regions).mean()) / (percent if measure.in_pixels else 1)
+            values[measure.name] = measure.of(prediction, regions) / (percent if measure.in_pixels else 1)
         radii = radius(regions) if prediction.samples is None else spread(prediction.samples)
         return Trial(values, prediction.points, prediction.samples, radii, sample["verdict"])
 
 
-def mean_values(trials: Sequence[Trial]) -> dict[str, float]:
-    return {name: float(np.mean([trial.values[name] for trial in trials])) for name in trials[0].values}
+def mean_values(trials: Sequence[Trial]) -> dict[str, np.ndarray]:
+    return {name: np.mean([trial.values[name] for trial in trials], 0, float) for name in trials[0].values}

@@ -47,10 +47,26 @@ def _cases(source: Path, entrant: Entrant, most: int | None) -> list[Case]:
     return in_order_of(entrant.predictor.stored.anatomy, dataset, dataset.select()[:most])
 
 
+def _row(kind: str, entrant: Entrant, measure: str, magnitudes: list[float], series: np.ndarray) -> dict[str, Any]:
+    """`series` has the measure at each level, and at each landmark unless it is of the whole image."""
+    means = series.reshape(len(series), -1).mean(1)
+    unit = max(means.max(), 1e-9) if measure == "activation" else 1
+    values, names = (means / unit).round(5), entrant.predictor.stored.anatomy.names
+    return {
+        "model": entrant.name,
+        "measure": measure,
+        "correlation": pearson(magnitudes, values),
+        "paper": PAPER[kind].get(measure),
+        "magnitudes": magnitudes,
+        "values": values.tolist(),
+        "landmarks": dict(zip(names, (series.T / unit).round(5).tolist(), strict=True)) if series.ndim > 1 else {},
+    }
+
+
 def _sweep(
     kind: str, entrants: list[Entrant], levels: Sequence[Level], spacing: list[float] | None, labels: np.ndarray | None
 ) -> Outcome:
-    means: list[list[dict[str, float]]] = []
+    means: list[list[dict[str, np.ndarray]]] = []
     examples: list[dict[str, tuple[np.ndarray, Trial]]] = [{} for _ in entrants]
     for level in tqdm(
         levels, kind, leave=False, unit=" levels", disable=None if log.isEnabledFor(logging.INFO) else True
@@ -64,10 +80,7 @@ def _sweep(
     rows, magnitudes = [], [level.magnitude for level in levels]
     for entrant, series in zip(entrants, zip(*means, strict=True), strict=True):
         for measure in series[0]:
-            values = np.array([mean[measure] for mean in series])
-            values = (values / max(values.max(), 1e-9) if measure == "activation" else values).round(5)
-            row = {"model": entrant.name, "measure": measure, "correlation": pearson(magnitudes, values)}
-            rows.append(row | {"paper": PAPER[kind].get(measure), "magnitudes": magnitudes, "values": values.tolist()})
+            rows.append(_row(kind, entrant, measure, magnitudes, np.array([mean[measure] for mean in series])))
     drawn = {
         "figure3": figures.correlation_figure(
             rows, magnitudes, "magnitude" if kind == "elastic" else "degrees turned, either way"
@@ -114,7 +127,7 @@ def _scanner(entrants: list[Entrant], sources: list[Path], most: int | None) -> 
         trials = [[entrant(case.image, case.spacing_mm) for case in cases] for cases in sets]
         rejected = sum(trial.verdict == "reject" for trial in trials[1])
         for measure in trials[0][0].values:
-            familiar, other = ([round(trial.values[measure], 5) for trial in each] for each in trials)
+            familiar, other = ([round(float(trial.values[measure].mean()), 5) for trial in each] for each in trials)
             doubt = np.r_[familiar, other] * (-1 if measure == "activation" else 1)
             row = {
                 "model": entrant.name,
@@ -164,7 +177,7 @@ def experiment(
         for name, figure in drawn.items():
             files.save_figure(Path(out, f"{kind}-{name}.png"), figure, dpi=90)
         files.write_json(Path(out, f"{kind}.json"), {"format": FORMAT, "experiment": kind, "rows": rows})
-    columns = [key for key, value in rows[0].items() if not isinstance(value, list)]
+    columns = [key for key, value in rows[0].items() if not isinstance(value, list | dict)]
     for cells in [columns, *([row[key] for key in columns] for row in rows)]:
         print("  ".join(f"{'' if cell is None else cell!s:<16}" for cell in cells).rstrip())
     log.info("Wrote the figures and %s.json to %s.", kind, out)
