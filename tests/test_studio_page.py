@@ -12,9 +12,11 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 from PIL import Image
+from safetensors.torch import save_file
 
 import anatomark
 from anatomark.io.dataset import load_dataset
+from anatomark.networks import ResNetEncoder
 from browsers import drag, free_port, handle, middle, on_screen, shown, text, until
 
 TIPS = ["thumb tip", "index tip", "little tip"]
@@ -39,6 +41,16 @@ def studio():
             return process, until(lambda: re.search(r"http://\S+", Path("studio.log").read_text()))[0]
 
         yield start
+
+
+@pytest.fixture
+def cached_encoder(tmp_path, monkeypatch):
+    """Random weights, where the hub's client would have cached the pretrained ones."""
+    name, revision = ResNetEncoder.source.split("@")
+    (snapshot := tmp_path / f"hub/models--{name.replace('/', '--')}/snapshots/{revision}").mkdir(parents=True)
+    weights = {key: tensor.contiguous() for key, tensor in ResNetEncoder().state_dict().items()}
+    save_file(weights, snapshot / "model.safetensors")
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
 
 
 def stored(name):
@@ -121,6 +133,7 @@ def test_a_corrected_model_is_exported_with_its_dataset_and_results(open_page, s
     assert results[0]["landmarks"] == anatomark.load(folder / "model")(scans / "000.png")["landmarks"]
 
 
+@pytest.mark.usefixtures("cached_encoder")
 def test_training_starts_by_itself_and_leaves_the_open_image_alone(open_page, studio, few_phantoms):
     data = load_dataset(shutil.copytree(few_phantoms, "set"))
     shutil.copy(data.select("test")[0].image, "set/images/new.png")
