@@ -26,17 +26,19 @@ parser.add_argument("skull", type=Path)
 parser.add_argument("--recipe", default="drevicky-small", help="drevicky is the paper's size")
 parser.add_argument("--models", nargs="+", choices=[*KINDS, "ceph"], default=KINDS)
 parser.add_argument("--epochs", type=int, help="default: the recipe's")
+parser.add_argument("--start", type=Path, help="a model of the same recipe to train further")
 parser.add_argument("--members", type=int, default=3, help="the paper has 15")
 parser.add_argument("--images", type=int, default=10, help="of Test1, for each of the 40 distortions")
 arguments = parser.parse_args()
-work, senior = arguments.work / f"{arguments.recipe}-{arguments.epochs or 'whole'}", isbi(arguments, "senior")
+length = f"{arguments.epochs or 'whole'}{'-more' if arguments.start else ''}"
+work, senior = arguments.work / f"{arguments.recipe}-{length}", isbi(arguments, "senior")
 
 
 def model_of(kind):
     recipe = [arguments.recipe, "dropout"] if kind == "dropout" else arguments.recipe
     members = arguments.members if kind == "ensemble" else None
     settings = {"recipe": recipe, "members": members, "epochs": arguments.epochs, "validation": 0}
-    return kind if kind == "ceph" else trained(senior, work / kind, **settings)
+    return kind if kind == "ceph" else trained(senior, work / kind, from_model=arguments.start, **settings)
 
 
 def accuracy(kind, model):
