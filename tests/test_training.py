@@ -146,14 +146,23 @@ def test_a_model_for_other_landmarks_lends_its_encoder_and_its_record_of_images(
 
 
 @pytest.mark.parametrize(
-    "recipe", [["unet", "laplacian", "no-covers"], ["scn"], ["graphical"], ["gaffa"], ["drevicky-small", "dropout"]]
+    ("recipe", "changed"),
+    [
+        (["unet", "laplacian", "no-covers"], {"head"}),
+        (["scn"], {"local", "spatial"}),
+        (["graphical"], {"head"}),
+        (["gaffa"], {"head", "biases"}),
+        (["gaffa", "learn-kernels"], {"head", "kernels", "biases"}),
+        (["drevicky-small", "dropout"], {"head"}),
+    ],
 )
-def test_the_papers_recipes_train_and_predict(few_phantoms, recipe):
+def test_the_papers_recipes_train_and_predict(few_phantoms, recipe, changed):
     small = overlay(**{"backbone#features": [4, 8] if "dropout" in recipe else 8, "batch_size": 2})
     short, longer = (anatomark.train(few_phantoms, f"m{n}", epochs=n, recipe=[*recipe, small]) for n in (0, 2))
     before, after = weights(short), weights(longer)
     learned = {name.split(".")[1] for name in after if not torch.equal(before[name], after[name])}
-    assert learned >= {"scn": {"local", "spatial"}, "gaffa": {"head", "kernels", "biases"}}.get(recipe[0], {"head"})
+    assert learned >= changed
+    assert ("kernels" in learned) == ("kernels" in changed)
     result = anatomark.load(longer)(few_phantoms / "images/004.png")
     assert np.isfinite([landmark["position"] for landmark in result["landmarks"]]).all()
 

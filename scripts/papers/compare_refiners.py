@@ -2,37 +2,37 @@
 
 from scripts.common import ERRORS, errors, evaluated, hands, options, print_table, trained
 
+# Each model's row, its recipes, and, if it starts from the backbone of `ours`, its share of the epochs.
+MODELS = {
+    "ours": ("Normalised GAFFA (the default)", [], None),
+    "graphical": ("Graphical model", ["with-graphical"], 0),
+    "gaffa": ("The paper's GAFFA", ["with-gaffa"], None),
+    "gaffa-learned": ("The paper's GAFFA, with its kernels trained", ["with-gaffa", "learn-kernels"], None),
+    "gaffa-added": ("The paper's GAFFA, added to the trained backbone", ["with-gaffa", "gentle"], 0.1),
+    "scn": ("SCN", ["with-small-scn"], None),
+    "no-covers": ("No refiner, no occlusions in training", ["no-prior", "no-covers"], None),
+}
 parser = options(__doc__)
+parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
 parser.add_argument("--epochs", type=int, default=50)
 parser.add_argument("--draws", type=int, default=10, help="of the occlusion test")
 arguments = parser.parse_args()
 dataset, work = hands(arguments), arguments.work / f"refiners-{arguments.epochs}"
-length = {"epochs": arguments.epochs, "validation": 0}
 
 
-def row(name, model, part="overall"):
-    folder = work / "reports" / model.name
-    clean, covered = (evaluated(dataset, model, folder, kind, arguments.draws)[part] for kind in (None, "grey"))
-    return [name, *errors(clean), *errors(covered)]
+def model_of(name):
+    _, recipes, share = MODELS[name]
+    start, epochs = (None, arguments.epochs) if share is None else (model_of("ours"), round(share * arguments.epochs))
+    return trained(dataset, work / name, recipe=recipes, from_model=start, epochs=epochs, validation=0)
 
 
-def rows():
-    # Our prior and the graphical model play no part in training, so three rows share one backbone.
-    ours = trained(dataset, work / "ours", **length)
-    yield row("No refiner", ours, "without_prior")
-    yield row("Normalised GAFFA (the default)", ours)
-    graphical = trained(dataset, work / "graphical", recipe="with-graphical", from_model=ours, epochs=0, validation=0)
-    yield row("Graphical model", graphical)
-    gaffa = trained(dataset, work / "gaffa", recipe="with-gaffa", **length)
-    yield row("The paper's GAFFA", gaffa)
-    yield row("The paper's GAFFA, its heatmaps alone", gaffa, "without_prior")
-    yield row("SCN", trained(dataset, work / "scn", recipe="with-small-scn", **length))
-    plain = trained(dataset, work / "no-covers", recipe=["no-prior", "no-covers"], **length)
-    yield row("No refiner, no occlusions in training", plain)
-    further = {"from_model": ours, "epochs": arguments.epochs // 10, "validation": 0}
-    added = trained(dataset, work / "gaffa-added", recipe=["with-gaffa", "gentle"], **further)
-    yield row("The paper's GAFFA, added to the trained backbone", added)
-    yield row("The same, its heatmaps alone", added, "without_prior")
+def rows(name):
+    model, folder = model_of(name), work / "reports" / name
+    reports = [evaluated(dataset, model, folder, kind, arguments.draws) for kind in (None, "grey")]
+    for title, part in ((MODELS[name][0], "overall"), ("Its heatmaps alone", "without_prior")):
+        if reports[0].get(part):
+            yield [title, *(cell for report in reports for cell in errors(report[part]))]
 
 
-print_table(["Method", *(f"{test}: {column}" for test in ("Clean", "Occluded") for column in ERRORS)], rows())
+header = ["Method", *(f"{test}: {column}" for test in ("Clean", "Occluded") for column in ERRORS)]
+print_table(header, (row for name in arguments.models for row in rows(name)))
