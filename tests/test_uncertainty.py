@@ -12,6 +12,7 @@ from scipy import ndimage, stats
 import anatomark
 from anatomark import InputError
 from anatomark.apps.experiment.distortions import Skull
+from anatomark.inference.predictor import Predictor
 from anatomark.io.dataset import load_dataset
 from anatomark.metrics import reliability
 from anatomark.networks import ClassicUNet, SmoothedHeatmaps
@@ -209,6 +210,16 @@ def test_a_projection_turns_about_the_upright_axis_with_the_face_to_the_right(mo
     for row in others:
         assert list(row["landmarks"]) == list(anatomark.load(model).stored.anatomy.names)
         assert np.mean(list(row["landmarks"].values()), 0) == pytest.approx(row["values"], abs=2e-5)
+
+
+def test_every_turn_of_a_skull_is_shown_at_one_scale(model, monkeypatch):
+    values = np.full((10, 41, 41), -1000, np.int16)
+    values[1:9, 2:39, 18:23] = 500  # long from the side, and leaving wide margins once turned
+    sitk.WriteImage(sitk.GetImageFromArray(values), "ct.nii.gz")
+    shapes, run = [], Predictor.run
+    monkeypatch.setattr(Predictor, "run", lambda self, each: shapes.append(each["image"].shape) or run(self, each))
+    anatomark.experiment("rotation", "ct.nii.gz", model, "out", levels=3)
+    assert shapes == [(1, 51, 41)] * 3
 
 
 def test_every_measure_tells_a_noisy_scanner_from_the_familiar_one(model, phantoms):

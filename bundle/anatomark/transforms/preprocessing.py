@@ -105,7 +105,8 @@ def _within(corners: np.ndarray, size: Any) -> tuple[np.ndarray, np.ndarray]:
 class Downsampled:
     """Averages `image` down to upright, square pixels, and finds its exposed field.
 
-    Wide blank margins are left out, so that padding costs no resolution. `points` and `to_input` follow the image.
+    Wide blank margins are left out, so that padding costs no resolution, unless the sample says `keep_margins`.
+    `points` and `to_input` follow the image.
 
     Args:
         working_side: the least length of the longest side afterwards, in pixels. A smaller image is not enlarged.
@@ -136,7 +137,7 @@ class Downsampled:
         image, to_input = self._reduce(pixels, axes, whole)
         content, exposed = _content(image)
         field = geometry.apply(earlier, geometry.apply(to_input, _corners(exposed)).clip(whole[0], whole[-1]))
-        if KEPT[0] < np.ptp(content, 1).max() / max(image.shape) < KEPT[1]:
+        if not data.get("keep_margins") and KEPT[0] < np.ptp(content, 1).max() / max(image.shape) < KEPT[1]:
             image, to_input = self._reduce(pixels, axes, geometry.apply(to_input, _corners(content)))
         data = {**data, "image": image[None], "to_input": earlier @ to_input}
         data["exposed"] = np.array([field.min(0), field.max(0)])

@@ -23,6 +23,7 @@ class Sample(TypedDict, total=False):
     spacing_mm: list[float] | None
     ruler: list[float] | None
     keep_pixels: bool
+    keep_margins: bool  # whether blank margins stay, however wide they are
 
     # Given for a labelled image.
     case: Case

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from anatomark.apps.load import load
+from anatomark.errors import plain_errors
 from anatomark.geometry.ellipsoids import radius
 from anatomark.inference.inferer import LandmarkInferer
 from anatomark.inference.predictor import Predictor
@@ -54,8 +55,10 @@ class Entrant:
         # The last measure's prediction serves all. Without the model, images are never mirrored or inverted.
         self.predictor.network, self.predictor.inferer = network, LandmarkInferer(None, self.measures[-1])
 
-    def __call__(self, image: Any, spacing_mm: list[float] | None = None) -> Trial:
-        sample = self.predictor.run(self.predictor.prepare(image, spacing_mm))
+    def __call__(self, image: Any, spacing_mm: list[float] | None = None, keep_margins: bool = False) -> Trial:
+        given = {"image": image, "spacing_mm": spacing_mm, "keep_margins": keep_margins}
+        with plain_errors():
+            sample = self.predictor.run(self.predictor.preprocessing(given))
         prediction, regions = sample["prediction"], sample["own_regions"]
         percent = abs(np.linalg.det(prediction.frame)) ** (1 / len(prediction.frame)) / 100  # of the ROI's side
         values = {"doubt": np.array(doubt_of(prediction))}

@@ -73,7 +73,8 @@ def _sweep(
     ):
         trials = []
         for image in level.images:
-            trials.append([entrant(image, spacing) for entrant in entrants])
+            # Cutting the margins off some levels would change the subject's scale in the middle of the series.
+            trials.append([entrant(image, spacing, keep_margins=True) for entrant in entrants])
             for kept, trial in zip(examples, trials[-1], strict=True) if level.shown else ():
                 kept.setdefault(level.name, (image, trial))
         means.append([mean_values(column) for column in zip(*trials, strict=True)])
