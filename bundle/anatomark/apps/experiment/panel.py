@@ -13,6 +13,7 @@ from anatomark.inference.inferer import LandmarkInferer
 from anatomark.inference.predictor import Predictor
 from anatomark.io import files
 from anatomark.networks.localizer import dropout_layers
+from anatomark.transforms.sample import Sample
 from anatomark.uncertainty.measures import (
     Activation,
     Combined,
@@ -56,7 +57,7 @@ class Entrant:
         self.predictor.network, self.predictor.inferer = network, LandmarkInferer(None, self.measures[-1])
 
     def __call__(self, image: Any, spacing_mm: list[float] | None = None, keep_margins: bool = False) -> Trial:
-        given = {"image": image, "spacing_mm": spacing_mm, "keep_margins": keep_margins}
+        given: Sample = {"image": image, "spacing_mm": spacing_mm, "keep_margins": keep_margins}
         with plain_errors():
             sample = self.predictor.run(self.predictor.preprocessing(given))
         prediction, regions = sample["prediction"], sample["own_regions"]
