@@ -190,9 +190,10 @@ def test_distortion_raises_every_measure(ensemble, phantoms):
     ]
 
 
-def test_a_projection_turns_about_the_upright_axis_with_the_face_to_the_right(model):
+def test_a_projection_turns_about_the_upright_axis_with_the_face_to_the_right():
     values = np.full((10, 41, 41), -1000, np.int16)  # LPS: up, backwards, to the left
-    values[8, 10, 20] = 500  # high up, and 20 mm in front of the middle
+    values[1:8, 5:36, 17:24] = 0
+    values[8, 10, 20] = 500  # on top, and 20 mm in front of the middle
     volume = sitk.GetImageFromArray(values)
     volume.SetSpacing([2, 2, 3])
     for stored in (volume, sitk.DICOMOrient(volume, "SAR")):
@@ -200,26 +201,48 @@ def test_a_projection_turns_about_the_upright_axis_with_the_face_to_the_right(mo
         skull = Skull(Path("ct.nii.gz"))
         assert skull.spacing_mm == [2, 3]
         for degrees in (0, -45, 45):
-            centre = ndimage.center_of_mass(skull.projected(degrees))
-            assert centre == pytest.approx((1, 20 + 10 * np.cos(np.radians(degrees))), abs=0.1)
+            picture = skull.projected(degrees)
+            (column,) = ndimage.center_of_mass(picture[picture.any(1)][0])
+            assert column == pytest.approx(11 + 10 * np.cos(np.radians(degrees)), abs=0.1)
+    values[:] = -1000
     values[2:6, 8:33, 14:27] = 300
     sitk.WriteImage(sitk.GetImageFromArray(ndimage.rotate(values, 8, (1, 2), cval=-1000, order=1)), "askew.mha")
     assert abs(Skull(Path("askew.mha")).askew) == pytest.approx(8, abs=1)
+
+
+@pytest.mark.parametrize("air", [0, [(0, 9), (30, 4), (2, 17)], [(12, 0), (0, 40), (25, 0)]])
+def test_a_head_is_framed_like_a_cephalogram_wherever_it_lies_in_the_scan(air):
+    values = np.full((40, 120, 120), -1000, np.int16)
+    values[:35, 10:110, 30:90] = 40  # 200 mm long and 105 mm high
+    values[5:10, 2:10, 58:62] = 40  # the nose
+    volume = sitk.GetImageFromArray(np.pad(values, air, constant_values=-1000))
+    volume.SetSpacing([2, 2, 3])
+    sitk.WriteImage(volume, "ct.nii.gz")
+    picture = Skull(Path("ct.nii.gz")).projected(0)
+    rows, columns = np.nonzero(picture > 0.4)
+    assert np.multiply(picture.shape, [3, 2]) == pytest.approx([278, 224], abs=3)
+    assert [rows.min(), columns.max()] / np.array(picture.shape) == pytest.approx([0.04, 0.75], abs=0.01)
+    assert columns.min() == 0  # the back of the head is cut off
+
+
+def test_a_ct_of_air_is_refused():
+    sitk.WriteImage(sitk.GetImageFromArray(np.full((8, 20, 20), -1000, np.int16)), "air.nii.gz")
+    with pytest.raises(InputError, match=r"air\.nii\.gz: shows nothing"):
+        Skull(Path("air.nii.gz"))
+
+
+def test_every_turn_of_a_skull_is_shown_at_one_scale_and_measured_at_each_landmark(model, monkeypatch):
+    values = np.full((10, 41, 41), -1000, np.int16)
+    values[1:9, 2:39, 18:23] = 500  # it leaves wide margins
+    sitk.WriteImage(sitk.GetImageFromArray(values), "ct.nii.gz")
+    shapes, run = [], Predictor.run
+    monkeypatch.setattr(Predictor, "run", lambda self, each: shapes.append(each["image"].shape) or run(self, each))
     doubt, *others = anatomark.experiment("rotation", "ct.nii.gz", model, "out", levels=3)
+    assert shapes == [(1, 51, 41)] * 3
     assert (doubt["magnitudes"], doubt["landmarks"], len(others)) == ([45, 0, 45], {}, 2)
     for row in others:
         assert list(row["landmarks"]) == list(anatomark.load(model).stored.anatomy.names)
         assert np.mean(list(row["landmarks"].values()), 0) == pytest.approx(row["values"], abs=2e-5)
-
-
-def test_every_turn_of_a_skull_is_shown_at_one_scale(model, monkeypatch):
-    values = np.full((10, 41, 41), -1000, np.int16)
-    values[1:9, 2:39, 18:23] = 500  # long from the side, and leaving wide margins once turned
-    sitk.WriteImage(sitk.GetImageFromArray(values), "ct.nii.gz")
-    shapes, run = [], Predictor.run
-    monkeypatch.setattr(Predictor, "run", lambda self, each: shapes.append(each["image"].shape) or run(self, each))
-    anatomark.experiment("rotation", "ct.nii.gz", model, "out", levels=3)
-    assert shapes == [(1, 51, 41)] * 3
 
 
 def test_every_measure_tells_a_noisy_scanner_from_the_familiar_one(model, phantoms):

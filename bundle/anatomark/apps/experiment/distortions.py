@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
 from anatomark import geometry
@@ -15,7 +16,9 @@ from anatomark.networks.heatmaps import moments
 
 CONTROL_POINTS = 10
 FLOOR = -200  # Hounsfield units. Summed from air, soft tissue drowns the bone that a radiograph shows.
-PROPORTIONS = 1.24  # height over width
+# A cephalogram's field, as in the ISBI 2015 training images. The unit is the head's length without the nose.
+FIELD_SIZE = (1.39, 1.12)  # height and width
+FIELD_CORNER = (0.05, 0.84)  # how far it starts above the top of the head, and behind its front
 MOST_ASKEW = 20  # degrees
 
 
@@ -44,6 +47,8 @@ class Skull:
         steps = np.array(header.spacing_mm)[order]
         voxels = np.flip(voxels.T.transpose(order), tuple(np.flatnonzero(along[range(3), order] < 0))).T
         values = torch.from_numpy(voxels.astype(np.float32, "C")).clamp_min_(FLOOR)
+        if values.max() == values.min():
+            raise InputError(f"{path}: shows nothing above {FLOOR} Hounsfield units, or is blank")
         self.slices = (values - values.min())[None]  # as the channels of one horizontal image
         self.pixel, self.thickness = torch.tensor(steps[:2]).float(), float(steps[2])
 
@@ -52,30 +57,46 @@ class Skull:
         """The pixel spacing (x, y) of a projection."""
         return [float(self.pixel.min()), self.thickness]
 
-    def _turned(self, slices: Tensor, degrees: float, centre: Tensor) -> Tensor:
-        """Turn the slices onto a square grid, with `centre` in its middle."""
+    @cached_property
+    def _centre(self) -> Tensor:
+        return moments(self.slices.sum(1, keepdim=True) + 1e-9)[0][0, 0]
+
+    def _turned(self, slices: Tensor, degrees: float) -> Tensor:
+        """Turn the slices about the head's centre of mass, onto a square grid that has it in the middle."""
         side = math.ceil(float((torch.tensor(geometry.size_of(slices)) * self.pixel).max() / self.pixel.min()))
         turn = geometry.rotation(torch.tensor([math.radians(degrees)]), 2) * self.pixel.min() / self.pixel[:, None]
-        matrix = geometry.affine(turn, centre - turn @ torch.full((2,), (side - 1) / 2))
+        matrix = geometry.affine(turn, self._centre - turn @ torch.full((2,), (side - 1) / 2))
         return geometry.resample(slices, matrix, [side, side])[0]
 
     @cached_property
     def askew(self) -> float:
         """The turn in degrees that makes left and right most alike. The paper starts from a skull so aligned."""
         bands = torch.cat([part.mean(1, keepdim=True) for part in self.slices.split(8, 1)], 1)
-        centre = moments(bands.sum(1, keepdim=True) + 1e-9)[0][0, 0]
 
         def asymmetry(degrees: float) -> float:
-            turned = self._turned(bands, degrees, centre)
+            turned = self._turned(bands, degrees)
             return float((turned - turned.flip(-1)).square().sum() / turned.square().sum().clamp_min(1e-9))
 
         return min(sorted(np.arange(-MOST_ASKEW, MOST_ASKEW + 0.5, 0.5).tolist(), key=abs), key=asymmetry)
 
+    def _summed(self, degrees: float) -> np.ndarray:
+        parts = [self._turned(part, self.askew + degrees).sum(-1) for part in self.slices.split(16, 1)]
+        return torch.cat(parts).numpy()
+
+    @cached_property
+    def _field(self) -> tuple[int, int, int, int]:
+        """The edges (left, top, right, bottom) of a cephalogram of the unturned head, in a projection's pixels.
+
+        The paper's networks see the whole image and do not align it, so they lose landmarks in any other framing.
+        """
+        side_view = self._summed(0)
+        rows, columns = np.nonzero(side_view >= np.average(side_view, weights=side_view) / 2)
+        length = (np.ptp(columns) + 1) * self.spacing_mm[0] / np.array(self.spacing_mm[::-1])
+        start = np.round([rows.min(), columns.max()] - length * FIELD_CORNER)
+        top, left, bottom, right = map(int, [*start, *start + np.round(length * FIELD_SIZE)])
+        return left, top, right, bottom
+
     def projected(self, degrees: float) -> np.ndarray:
         """Turned in the horizontal plane, summed from side to side, and divided by its maximum (section 3.3)."""
-        middle = (torch.tensor(geometry.size_of(self.slices)) - 1) / 2
-        parts = [self._turned(part, self.askew + degrees, middle).sum(-1) for part in self.slices.split(16, 1)]
-        projection = torch.cat(parts)
-        # A scan that ends above the jaw gets the room below that a cephalogram has.
-        lacking = round(PROPORTIONS * projection.shape[1] * self.spacing_mm[0] / self.thickness) - len(projection)
-        return np.pad((projection / projection.max().clamp_min(1e-9)).numpy(), ((0, max(0, lacking)), (0, 0)))
+        projection = np.asarray(Image.fromarray(self._summed(degrees)).crop(self._field))  # zero beyond the scan
+        return projection / projection.max()
