@@ -2,15 +2,17 @@
 
 from scripts.common import ERRORS, errors, evaluated, hands, options, print_table, trained
 
-# Each model's row, its recipes, and, if it starts from the backbone of `ours`, its share of the epochs.
+# Each model's row, its recipes, the model that it starts from, and its share of the epochs.
 MODELS = {
-    "ours": ("Normalised GAFFA (the default)", [], None),
-    "graphical": ("Graphical model", ["with-graphical"], 0),
-    "gaffa": ("The paper's GAFFA", ["with-gaffa"], None),
-    "gaffa-learned": ("The paper's GAFFA, with its kernels trained", ["with-gaffa", "learn-kernels"], None),
-    "gaffa-added": ("The paper's GAFFA, added to the trained backbone", ["with-gaffa", "gentle"], 0.1),
-    "scn": ("SCN", ["with-small-scn"], None),
-    "no-covers": ("No refiner, no occlusions in training", ["no-prior", "no-covers"], None),
+    "ours": ("Normalised GAFFA (the default)", [], None, 1),
+    "graphical": ("Graphical model", ["with-graphical"], "ours", 0),
+    "gaffa": ("The paper's GAFFA", ["with-gaffa"], None, 1),
+    "gaffa-learned": ("The paper's GAFFA, with its kernels trained", ["with-gaffa", "learn-kernels"], None, 1),
+    "gaffa-added": ("The paper's GAFFA, added to the trained backbone", ["with-gaffa", "gentle"], "ours", 0.1),
+    "scn": ("SCN", ["with-small-scn"], None, 1),
+    "no-covers": ("No refiner, no occlusions in training", ["no-prior", "no-covers"], None, 1),
+    "ours-again": ("Normalised GAFFA, trained as long again", [], "ours", 1),
+    "gaffa-again": ("The paper's GAFFA, trained as long again", ["with-gaffa"], "gaffa", 1),
 }
 parser = options(__doc__)
 parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
@@ -21,8 +23,8 @@ dataset, work = hands(arguments), arguments.work / f"refiners-{arguments.epochs}
 
 
 def model_of(name):
-    _, recipes, share = MODELS[name]
-    start, epochs = (None, arguments.epochs) if share is None else (model_of("ours"), round(share * arguments.epochs))
+    _, recipes, earlier, share = MODELS[name]
+    start, epochs = earlier and model_of(earlier), round(share * arguments.epochs)
     return trained(dataset, work / name, recipe=recipes, from_model=start, epochs=epochs, validation=0)
 
 
