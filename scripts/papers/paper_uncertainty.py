@@ -79,8 +79,9 @@ def experiments(kind, model):
         tables.append(json.loads((out / f"{name}.json").read_text())["rows"])
     for elastic, rotation, scanner in zip(*tables, strict=True):
         cells = [cell for each in (elastic, rotation) for cell in (f"{each['correlation']:.2f}", each["paper"] or "")]
-        shown = [values for name, values in rotation["landmarks"].items() if name in SHOWN]
-        cells.append(f"{pearson(rotation['magnitudes'], np.mean(shown, 0)):.2f}" if shown else "")
+        for shown in (True, False):
+            part = [values for name, values in rotation["landmarks"].items() if (name in SHOWN) == shown]
+            cells.append(f"{pearson(rotation['magnitudes'], np.mean(part, 0)):.2f}" if part else "")
         yield [kind, elastic["measure"], *cells, f"{scanner['auroc']:.2f}"]
 
 
@@ -88,5 +89,5 @@ with fast_convolutions():
     skull, models = skull_file(), {kind: model_of(kind) for kind in arguments.models}
     header = ["Model", "MRE, mm", "SDR 2.5 mm", "> 10"]
     print_table(header, (row for each in models.items() for row in accuracy(*each)))
-    header = ["Model", "Measure", "Elastic", "Paper", "Rotation", "Paper", "Shown landmarks", "Other scanner, AUROC"]
+    header = ["Model", "Measure", "Elastic", "Paper", "Rotation", "Paper", "Shown", "Missing", "Other scanner, AUROC"]
     print_table(header, (row for each in models.items() for row in experiments(*each)))
