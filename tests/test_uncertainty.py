@@ -201,9 +201,9 @@ def test_a_projection_turns_about_the_upright_axis_with_the_face_to_the_right():
         skull = Skull(Path("ct.nii.gz"))
         assert skull.spacing_mm == [2, 3]
         for degrees in (0, -45, 45):
-            picture = skull.projected(degrees)
-            (column,) = ndimage.center_of_mass(picture[picture.any(1)][0])
-            assert column == pytest.approx(11 + 10 * np.cos(np.radians(degrees)), abs=0.1)
+            above_head = skull.projected(degrees)[:1]
+            centre = ndimage.center_of_mass(above_head)
+            assert centre == pytest.approx((0, 11 + 10 * np.cos(np.radians(degrees))), abs=0.1)
     values[:] = -1000
     values[2:6, 8:33, 14:27] = 300
     sitk.WriteImage(sitk.GetImageFromArray(ndimage.rotate(values, 8, (1, 2), cval=-1000, order=1)), "askew.mha")

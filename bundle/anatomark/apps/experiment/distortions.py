@@ -85,13 +85,15 @@ class Skull:
 
     @cached_property
     def _field(self) -> tuple[int, int, int, int]:
-        """The edges (left, top, right, bottom) of a cephalogram of the unturned head, in a projection's pixels.
+        """The field of view that a cephalogram of the unturned head would have, as (left, top, right, bottom).
 
-        The paper's networks see the whole image and do not align it, so they lose landmarks in any other framing.
+        The paper's networks do not align an image, so they miss landmarks if it is framed differently.
         """
         side_view = self._summed(0)
-        rows, columns = np.nonzero(side_view >= np.average(side_view, weights=side_view) / 2)
-        length = (np.ptp(columns) + 1) * self.spacing_mm[0] / np.array(self.spacing_mm[::-1])
+        typical = np.average(side_view, weights=side_view)  # air does not count towards it
+        rows, columns = np.nonzero(side_view >= typical / 2)  # the head, without the thin nose
+        length_mm = (np.ptp(columns) + 1) * self.spacing_mm[0]
+        length = length_mm / np.array(self.spacing_mm[::-1])  # in rows, and in columns
         start = np.round([rows.min(), columns.max()] - length * FIELD_CORNER)
         top, left, bottom, right = map(int, [*start, *start + np.round(length * FIELD_SIZE)])
         return left, top, right, bottom
@@ -99,4 +101,4 @@ class Skull:
     def projected(self, degrees: float) -> np.ndarray:
         """Turned in the horizontal plane, summed from side to side, and divided by its maximum (section 3.3)."""
         projection = np.asarray(Image.fromarray(self._summed(degrees)).crop(self._field))  # zero beyond the scan
-        return projection / projection.max()
+        return projection / max(projection.max(), 1e-9)
