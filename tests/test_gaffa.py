@@ -1,4 +1,5 @@
 import copy
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from anatomark.io.anatomies import load_anatomy
 from anatomark.networks import RegressedHeatmaps, SoftmaxHeatmaps
 from anatomark.networks.heatmap_output import HeatmapOutput
 from anatomark.networks.heatmaps import encode
-from anatomark.prior import Gaffa, NormalisedGaffa
+from anatomark.prior import Gaffa, NormalisedGaffa, field
 from anatomark.prior.graph import learn_edges, learn_global_landmarks, neighbour_pairs
 from anatomark.prior.messages import messages, spectra_of
 from anatomark.prior.mixtures import Mixtures, best_mixture
@@ -102,6 +103,25 @@ def test_the_papers_layer_starts_by_preferring_the_possible_one_of_two_peaks():
     fitted, flat = ((untrained_points(maps, start_blur=blur) - SHAPE)[1].norm() for blur in (0.05, None))
     assert fitted < 5
     assert flat > 15
+
+
+@pytest.mark.parametrize(("learn_kernels", "transforms"), [(False, 1), (True, 5)])
+def test_training_transforms_fixed_kernels_once_and_never_uses_stale_ones(learn_kernels, transforms, monkeypatch):
+    layer = Gaffa((32, 24), 4, CHAIN, [0], learn_kernels=learn_kernels)
+    layer.kernels.data.normal_()
+    heatmaps, maps = RegressedHeatmaps(), 50 * torch.randn(2, 4, 24, 32)
+    optimizer = torch.optim.AdamW(layer.parameters(), 0.1, fused=True)
+    monkeypatch.setattr(field, "spectra_of", counted := Mock(wraps=spectra_of))
+    for training in (False, True, True, True, False):
+        with torch.set_grad_enabled(training):
+            points = layer.train(training)(HeatmapOutput(maps, None, heatmaps, 1))
+        if training:
+            points.sum().backward()
+            optimizer.step()
+    assert counted.call_count == transforms
+    uncached = Gaffa((32, 24), 4, CHAIN, [0]).eval()
+    uncached.load_state_dict(layer.state_dict())
+    torch.testing.assert_close(points, uncached(HeatmapOutput(maps, None, heatmaps, 1)))
 
 
 def test_cached_spectra_follow_the_weights():

@@ -1,6 +1,7 @@
 """What both kinds of GAFFA share: pairs of landmarks, their mixtures, and one round of messages."""
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -30,7 +31,7 @@ class PairwiseField(Refiner):
         self.cell, self.size = cell, [n // cell for n in view]
         self.register_buffer("pairs", neighbour_pairs(num_landmarks, edges, global_landmarks), persistent=False)
         self.mixtures = Mixtures(len(self.pairs), len(view), max_components)
-        self._cache: tuple[object, tuple[Tensor, Iterable[Tensor | float]]] | None = None
+        self._cache: dict[str, tuple[object, Any]] = {}
 
     def fit(self, points: Tensor) -> None:
         self.mixtures.fit(points, self.pairs)
@@ -51,20 +52,20 @@ class PairwiseField(Refiner):
         """What is added to the messages before their logarithm, for each chunk of pairs."""
         raise NotImplementedError
 
-    def _constants(self) -> tuple[Tensor, Iterable[Tensor | float]]:
-        """Return the kernels' transforms and the floors, kept for as long as no weight changes."""
-        state = [(tensor.data_ptr(), tensor._version) for tensor in (*self.parameters(), *self.buffers())]
-        fixed = not self.training and not torch.is_grad_enabled()
-        if fixed and self._cache is not None and self._cache[0] == state:
-            return self._cache[1]
-        constants = spectra_of(self.conditionals()), self.floors()
-        self._cache = (state, constants) if fixed else None
-        return constants
+    def kernel_weights(self) -> Iterable[Tensor]:
+        """The tensors that the `conditionals` are computed from."""
+        return self.mixtures.buffers()
 
-    def train(self, mode: bool = True) -> PairwiseField:
-        """Training drops the cache, because a fused optimiser changes weights without counting a version."""
-        self._cache = None if mode else self._cache
-        return super().train(mode)
+    def _cached[T](self, name: str, weights: Sequence[Tensor], compute: Callable[[], T]) -> T:
+        """Return what `compute` makes of these weights, and keep it for as long as none of them changes."""
+        trains = any(weight.requires_grad for weight in weights)
+        if trains and (self.training or torch.is_grad_enabled()):
+            self._cache.pop(name, None)  # a fused optimiser changes weights without counting a version
+            return compute()
+        state = torch.is_inference_mode_enabled(), [(weight.data_ptr(), weight._version) for weight in weights]
+        if name not in self._cache or self._cache[name][0] != state:
+            self._cache[name] = state, compute()
+        return self._cache[name][1]
 
     def make_portable(self, num_landmarks: int) -> None:
         self.portable = PortableMessages(self.size, self.pairs, num_landmarks)
@@ -80,7 +81,9 @@ class PairwiseField(Refiner):
 
     def log_messages(self, maps: Tensor) -> Tensor:
         """Return, for each landmark i, the sum over j of log(p(i|j) * p(j) + floor)."""
-        (receivers, senders), (spectra, floors) = self.pairs.unbind(1), self._constants()
+        receivers, senders = self.pairs.unbind(1)
+        spectra = self._cached("spectra", list(self.kernel_weights()), lambda: spectra_of(self.conditionals()))
+        floors = self._cached("floors", list(self.parameters()), self.floors)
         total = torch.zeros_like(maps, memory_format=torch.contiguous_format)
         for chunk, floor, into in zip(messages(maps, spectra, senders), floors, receivers.split(CHUNK), strict=False):
             total.index_add_(1, into, chunk.clamp_min(0).add_(floor).log_())  # rounding can dip below zero

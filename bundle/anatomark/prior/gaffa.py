@@ -78,6 +78,9 @@ class Gaffa(PairwiseField):
     def conditionals_function(self) -> Callable[[], Tensor]:
         return lambda: softplus(geometry.resize(self.kernels[None], [2 * n for n in self.size])[0])
 
+    def kernel_weights(self) -> list[Tensor]:
+        return [self.kernels]
+
     def floors(self) -> list[Tensor]:
         return [softplus(bias) + EPSILON for bias in self.biases.split(CHUNK)]
 
