@@ -20,7 +20,8 @@ LEAST_IMAGES = 20  # fewer are repeated, with other random changes each time
 class FitPrior:
     """When training starts, fits the refiner to the labels in randomly drawn ROIs.
 
-    With few labels it keeps the starting model's prior, if that is of the same kind and size.
+    If the starting model has a refiner of the same kind and size, its weights are loaded first. So GAFFA's trained
+    biases and normalisation carry over, as the backbone does. With few labels the refiner is not fitted again.
 
     Args:
         config: the running config, which declares the refiner.
@@ -32,20 +33,21 @@ class FitPrior:
 
     def __init__(self, config: RunningConfig, data: TrainingData, views: RandRois, seed: int, passes: int = 3) -> None:
         self.data, self.views, self.seed, self.passes = data, views, seed, passes
-        self.declared, donor = config.literal("network::refiner"), data.prior_donor
-        self.donor = donor if donor and donor.declaration.get("refiner") == self.declared else None
+        self.declared, start = config.literal("network::refiner"), data.start
+        alike = start and start.has_landmarks_of(data.anatomy) and start.declaration.get("refiner") == self.declared
+        self.start, self.keeps = start if alike else None, bool(alike and data.prior_donor)
 
     def attach(self, engine: Engine) -> None:
         if self.declared is not None and distributed.is_main():  # the other processes are sent the result
             engine.add_event_handler(Events.STARTED, self)
 
     def __call__(self, engine: Any) -> None:
-        if self.donor is not None:
-            theirs = first_member(self.donor.network()).get_submodule("refiner")
+        if self.start is not None:
+            theirs = first_member(self.start.network()).get_submodule("refiner")
             engine.network.refiner.load_state_dict(theirs.state_dict())
-            return
-        seed_all(self.seed)
-        self._fit(engine.network, *self.data.upright, self.passes)
+        if not self.keeps:
+            seed_all(self.seed)
+            self._fit(engine.network, *self.data.upright, self.passes)
 
     def _fit(self, network: Any, points: Tensor, sizes: list[list[int]], passes: int) -> None:
         chosen = torch.randperm(len(points))[:MAX_IMAGES]
@@ -59,7 +61,7 @@ class FitPrior:
 
     def include(self, network: Any, points: Tensor, sizes: list[list[int]]) -> None:
         """Fit again, to the labels and these pseudo-labels. A prior that was kept, or that trains, stays as it is."""
-        if self.declared is not None and self.donor is None and not list(network.refiner.parameters()):
+        if self.declared is not None and not self.keeps and not list(network.refiner.parameters()):
             own_points, own_sizes = self.data.upright
             self.views.widen_for(len(own_points) + len(points) // 10)  # pseudo-labels vary less than subjects do
             self._fit(network, torch.cat([own_points, points]), own_sizes + sizes, 1)
