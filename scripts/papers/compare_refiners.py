@@ -1,40 +1,57 @@
-"""The refiners side by side on the test hands, each trained for the same number of epochs."""
+"""The refiners side by side on the test hands, each trained for the same number of epochs.
+
+Training goes in rounds. Each is a whole cycle of the learning rate, and starts from the backbone of the round before.
+Every round is scored, which shows whether a method is still improving.
+"""
+
+from typing import NamedTuple
 
 from scripts.common import ERRORS, errors, evaluated, hands, options, print_table, trained
 
-# Each model's row, its recipes, the model that it starts from, and its share of the epochs.
-MODELS = {
-    "ours": ("Normalised GAFFA (the default)", [], None, 1),
-    "graphical": ("Graphical model", ["with-graphical"], "ours", 0),
-    "gaffa": ("The paper's GAFFA", ["with-gaffa"], None, 1),
-    "gaffa-learned": ("The paper's GAFFA, with its kernels trained", ["with-gaffa", "learn-kernels"], None, 1),
-    "gaffa-added": ("The paper's GAFFA, added to the trained backbone", ["with-gaffa", "gentle"], "ours", 0.1),
-    "scn": ("SCN", ["with-small-scn"], None, 1),
-    "no-covers": ("No refiner, no occlusions in training", ["no-prior", "no-covers"], None, 1),
-    "ours-again": ("Normalised GAFFA, trained as long again", [], "ours", 1),
-    "gaffa-again": ("The paper's GAFFA, trained as long again", ["with-gaffa"], "gaffa", 1),
+
+class Method(NamedTuple):
+    title: str
+    recipes: list[str]
+    added_to: str | None = None  # the method whose backbone it starts from, in place of its own round before
+    share: float = 1  # of a round's epochs
+
+
+METHODS = {
+    "ours": Method("Normalised GAFFA (the default)", []),
+    "graphical": Method("Graphical model", ["with-graphical"], "ours", 0),
+    "gaffa": Method("The paper's GAFFA", ["with-gaffa"]),
+    "gaffa-learned": Method("The paper's GAFFA, with its kernels trained", ["with-gaffa", "learn-kernels"]),
+    "gaffa-added": Method("The paper's GAFFA, added to the trained backbone", ["with-gaffa", "gentle"], "ours", 0.1),
+    "scn": Method("SCN", ["with-small-scn"]),
+    "no-covers": Method("No refiner, no occlusions in training", ["no-prior", "no-covers"]),
 }
 parser = options(__doc__)
-parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
-parser.add_argument("--epochs", type=int, default=50)
+parser.add_argument("--models", nargs="+", choices=METHODS, default=["ours", "graphical", "gaffa", "scn"])
+parser.add_argument("--epochs", type=int, default=50, help="of each round")
+parser.add_argument("--rounds", type=int, default=3)
 parser.add_argument("--draws", type=int, default=10, help="of the occlusion test")
 arguments = parser.parse_args()
 dataset, work = hands(arguments), arguments.work / f"refiners-{arguments.epochs}"
 
 
-def model_of(name):
-    _, recipes, earlier, share = MODELS[name]
-    start, epochs = earlier and model_of(earlier), round(share * arguments.epochs)
-    return trained(dataset, work / name, recipe=recipes, from_model=start, epochs=epochs, validation=0)
+def model_after(rounds, name):
+    if not rounds:
+        return None
+    method = METHODS[name]
+    start = model_after(rounds, method.added_to) if method.added_to else model_after(rounds - 1, name)
+    settings = {"recipe": method.recipes, "epochs": round(method.share * arguments.epochs), "validation": 0}
+    return trained(dataset, work / f"{name}-{rounds}", from_model=start, seed=rounds - 1, **settings)
 
 
 def rows(name):
-    model, folder = model_of(name), work / "reports" / name
-    reports = [evaluated(dataset, model, folder, kind, arguments.draws) for kind in (None, "grey")]
-    for title, part in ((MODELS[name][0], "overall"), ("Its heatmaps alone", "without_prior")):
-        if reports[0].get(part):
-            yield [title, *(cell for report in reports for cell in errors(report[part]))]
+    for rounds in range(1, arguments.rounds + 1):
+        model = model_after(rounds, name)
+        folder = work / "reports" / model.name
+        reports = [evaluated(dataset, model, folder, kind, arguments.draws) for kind in (None, "grey")]
+        for title, part in ((METHODS[name].title, "overall"), ("Its heatmaps alone", "without_prior")):
+            if reports[0].get(part):
+                yield [title, rounds * arguments.epochs, *(cell for report in reports for cell in errors(report[part]))]
 
 
-header = ["Method", *(f"{test}: {column}" for test in ("Clean", "Occluded") for column in ERRORS)]
+header = ["Method", "Epochs", *(f"{test}: {column}" for test in ("Clean", "Occluded") for column in ERRORS)]
 print_table(header, (row for name in arguments.models for row in rows(name)))
