@@ -4,8 +4,12 @@ Training goes in rounds. Each is a whole cycle of the learning rate, and starts 
 Every round is scored, which shows whether a method is still improving.
 """
 
+import csv
 from typing import NamedTuple
 
+import numpy as np
+
+from anatomark.metrics.statistics import mean_with_interval, resample_groups
 from scripts.common import ERRORS, errors, evaluated, hands, options, print_table, trained
 
 
@@ -43,6 +47,19 @@ def model_after(rounds, name):
     return trained(dataset, work / f"{name}-{rounds}", from_model=start, seed=rounds - 1, **settings)
 
 
+def change(earlier, later):
+    """The change in the mean error between two files of points, with its 95% interval over the images."""
+    images, before = zip(*point_errors(earlier), strict=True)
+    after = [error for _, error in point_errors(later)]
+    found = mean_with_interval(np.subtract(after, before)[:, None], *resample_groups(images))
+    return "{mean:+.3f} ({low:+.3f} to {high:+.3f})".format(**found)
+
+
+def point_errors(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return [(row["image"], float(row["error_mm"])) for row in csv.DictReader(file)]
+
+
 def rows(name):
     for rounds in range(1, arguments.rounds + 1):
         model = model_after(rounds, name)
@@ -53,5 +70,14 @@ def rows(name):
                 yield [title, rounds * arguments.epochs, *(cell for report in reports for cell in errors(report[part]))]
 
 
+def changes(name):
+    for rounds in range(2, arguments.rounds + 1):
+        before, after = (work / "reports" / f"{name}-{n}" for n in (rounds - 1, rounds))
+        files = "evaluation-points.csv", "evaluation-grey-points.csv"
+        yield [METHODS[name].title, rounds * arguments.epochs, *(change(before / file, after / file) for file in files)]
+
+
 header = ["Method", "Epochs", *(f"{test}: {column}" for test in ("Clean", "Occluded") for column in ERRORS)]
 print_table(header, (row for name in arguments.models for row in rows(name)))
+header = ["Method", "Epochs", "Clean: change in the mean, mm", "Occluded: change in the mean, mm"]
+print_table(header, (row for name in arguments.models for row in changes(name)))
