@@ -20,8 +20,8 @@ LEAST_IMAGES = 20  # fewer are repeated, with other random changes each time
 class FitPrior:
     """When training starts, fits the refiner to the labels in randomly drawn ROIs.
 
-    If the starting model has a refiner of the same kind and size, its weights are loaded first. So GAFFA's trained
-    biases and normalisation carry over, as the backbone does. With few labels the refiner is not fitted again.
+    With few labels it keeps the starting model's refiner, if that is of the same kind and size. With more labels,
+    GAFFA keeps its trained biases and normalisation, and its kernels are fitted again.
 
     Args:
         config: the running config, which declares the refiner.
@@ -42,7 +42,7 @@ class FitPrior:
             engine.add_event_handler(Events.STARTED, self)
 
     def __call__(self, engine: Any) -> None:
-        if self.start is not None:
+        if self.start is not None and (self.keeps or list(engine.network.refiner.parameters())):
             theirs = first_member(self.start.network()).get_submodule("refiner")
             engine.network.refiner.load_state_dict(theirs.state_dict())
         if not self.keeps:
