@@ -43,22 +43,24 @@ def read(path):
 
 
 def test_two_processes_train_one_model_by_one_clock(root, phantoms, model):
-    # The second process's clock runs five times as fast. Each saves what it ends with.
+    # A step takes nine seconds by the first process's clock, and 45 by the second's. Each saves what it ends with.
+    clock = "types.SimpleNamespace(monotonic=itertools.count(0, [9, 45][distributed.rank()]).__next__)"
+    modules = ["itertools", "torch", "types", "anatomark.distributed as distributed", "anatomark.training.schedule as timed"]
     spy = {
-        "imports": ["$import torch", "$import time", "$import anatomark.distributed as distributed"],
-        "+initialize": ["$distributed.rank() and setattr(time, 'monotonic', lambda: 5 * time.perf_counter())"],
+        "imports": [f"$import {module}" for module in modules],
+        "+initialize": [f"$setattr(timed, 'time', {clock})"],
         "+training": ["$torch.save([@network.state_dict(), @schedule.step], f'rank{distributed.rank()}.pt')"],
     }
     Path("spy.json").write_text(json.dumps(spy))
     configs = ["train.json", "multi_gpu_train.json", "spy.json"]
     run = torchrun(
-        root, configs, dataset_dir=phantoms, output_dir="out", from_model=model, minutes=0.03, validation=0.15
+        root, configs, dataset_dir=phantoms, output_dir="out", from_model=model, minutes=1, validation=0.15
     )
     assert run.returncode == 0, run.stderr
 
     (first, steps), (second, other_steps) = (torch.load(f"rank{rank}.pt") for rank in (0, 1))
     stored, before = torch.load("out/models/model.pt"), torch.load(model / "models/model.pt")
-    assert steps == other_steps > 1
+    assert steps == other_steps == 7
     assert all(
         torch.equal(first[name], second[name]) and torch.equal(first[name].to(stored[name]), stored[name])
         for name in stored
@@ -68,10 +70,8 @@ def test_two_processes_train_one_model_by_one_clock(root, phantoms, model):
     data = load_dataset(phantoms)
     Dataset(data.anatomy, {"validation": data.for_training(0.15, 0)[1]}).save(Path("held"))
     training = read("out/configs/metadata.json")["training"]
-    assert (training["validation_images"], training["minutes"] >= 0.03) == (
-        3,
-        True,
-    )  # two for one process, one for the other
+    assert training["minutes"] == 1.05
+    assert training["validation_images"] == 3  # two for one process, one for the other
     assert training["validation_mean_error_mm"] == pytest.approx(
         anatomark.evaluate("held", "out")["overall"]["mean"], abs=2e-3
     )
