@@ -63,6 +63,13 @@ def test_missing_labels_are_masked_and_a_landmark_with_few_claims_nothing():
     assert calibration.claims([False] * 3, 0.99, 0) == calibration.claims([True] * 3, 0.95, 0) == [False] * 3
 
 
+def test_a_model_that_sees_no_landmark_clearly_is_not_said_to_lack_subjects():
+    seen = simulated(19, 0)
+    assert Calibration.fit(seen, "set").shortfall(0.95) is None
+    seen.hidden = np.ones_like(seen.hidden)
+    assert "sees landmarks clearly in only 0 held-out" in Calibration.fit(seen, "set").shortfall(0.95)
+
+
 def by_two_raters(images, seed, habits):
     """Each of two raters has a habit (3, 2) for each landmark, and a little noise."""
     seen = simulated(images, seed)

@@ -220,6 +220,8 @@ class Calibration:
         if self.clear.supports(level):
             return None
         needed = f"{100 * level:g}% coverage needs {subjects_needed(level)}"
+        if self.hidden.subjects > self.clear.subjects:  # it was given more, and took all their landmarks for hidden
+            return f"The model sees landmarks clearly in only {self.clear.subjects} held-out subject(s), and {needed}"
         return f"The model was calibrated on {self.clear.subjects} held-out subject(s), and {needed}"
 
     def save(self, path: Path, weights: Path) -> None:
