@@ -137,15 +137,17 @@ def test_another_refiner_can_be_fitted_to_a_trained_backbone(phantoms, model):
     assert anatomark.evaluate(phantoms, refitted)["overall"]["mean"] < 1.5
 
 
-def test_training_from_a_gaffa_model_keeps_what_gaffa_learned_and_fits_its_kernels_again(few_phantoms):
-    options = {"recipe": ["with-gaffa", "own-prior", overlay(**{"refiner#max_components": 1})], "validation": 0}
+@pytest.mark.parametrize("learn_kernels", [False, True])
+def test_training_from_a_gaffa_model_keeps_what_gaffa_learned_and_fits_fixed_kernels_again(few_phantoms, learn_kernels):
+    settings = overlay(**{"refiner#max_components": 1, "refiner#learn_kernels": learn_kernels})
+    options = {"recipe": ["with-gaffa", "own-prior", settings], "validation": 0}
     first = anatomark.train(few_phantoms, "first", epochs=1, **options)
     second = anatomark.train(few_phantoms, "second", from_model=first, epochs=0, seed=1, **options)
     before, after = weights(first), weights(second)
     assert before["refiner.biases"].abs().max() > 1e-4
     for name in ("biases", "norm.weight", "norm.bias", "norm.running_var"):
         assert torch.equal(after[f"refiner.{name}"], before[f"refiner.{name}"])
-    assert not torch.equal(after["refiner.kernels"], before["refiner.kernels"])
+    assert torch.equal(after["refiner.kernels"], before["refiner.kernels"]) == learn_kernels
 
 
 def test_a_model_for_other_landmarks_lends_its_encoder_and_its_record_of_images(few_phantoms, model, predictor):

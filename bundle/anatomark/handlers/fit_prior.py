@@ -21,7 +21,7 @@ class FitPrior:
     """When training starts, fits the refiner to the labels in randomly drawn ROIs.
 
     With few labels it keeps the starting model's refiner, if that is of the same kind and size. With more labels,
-    GAFFA keeps its trained biases and normalisation, and its kernels are fitted again.
+    GAFFA keeps all that it has learned, and only fixed kernels are fitted again.
 
     Args:
         config: the running config, which declares the refiner.

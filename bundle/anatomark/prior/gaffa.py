@@ -69,6 +69,9 @@ class Gaffa(PairwiseField):
         self.biases = nn.Parameter(torch.full_like(self.kernels, EPSILON))
 
     def fit(self, points: Tensor) -> None:
+        """Start the kernels from the labels' mixtures, unless training has already changed them."""
+        if self.kernels.requires_grad and self.norm.num_batches_tracked:
+            return
         super().fit(points)
         offsets = geometry.pool(kernel_offsets(self.size, self.kernels.device).movedim(-1, 0)[None], 2)[0]
         density = self.mixtures.density(self.cell * offsets.movedim(0, -1), self.blur or 0.0)
