@@ -6,6 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from scipy import signal, stats
+from sklearn.mixture import GaussianMixture
 
 from anatomark import geometry
 from anatomark.io.anatomies import load_anatomy
@@ -15,7 +16,8 @@ from anatomark.networks.heatmaps import encode
 from anatomark.prior import Gaffa, NormalisedGaffa, field
 from anatomark.prior.graph import learn_edges, learn_global_landmarks, neighbour_pairs
 from anatomark.prior.messages import messages, spectra_of
-from anatomark.prior.mixtures import Mixtures, best_mixture
+from anatomark.prior.mixture_fit import best_mixtures
+from anatomark.prior.mixtures import Mixtures
 
 CHAIN = [[0, 1], [1, 2], [2, 3]]
 SHAPE = torch.tensor([[20.0, 16], [44, 30], [70, 36], [100, 60]])
@@ -139,7 +141,21 @@ def test_cached_spectra_follow_the_weights():
 def test_the_number_of_components_follows_the_data(components):
     rng = np.random.default_rng(0)
     offsets = np.concatenate([rng.normal([30 * k, 10 * k**2], 2, (200, 2)) for k in range(components)])
-    assert best_mixture(offsets, 10).n_components == components
+    assert len(best_mixtures([offsets], 10)[0].weights) == components
+
+
+@pytest.mark.parametrize("dims", [2, 3])
+def test_mixtures_that_are_fitted_together_equal_those_of_scikit_learn(dims):
+    rng = np.random.default_rng(0)
+    sets = [rng.gamma(2, 3, (size, dims)) + rng.choice([0, 25, 90], (size, 1)) for size in (2, 9, 60, 300)]
+    sets += [rng.lognormal(2, 0.6, (200, dims)), np.full((20, dims), 7.0)]
+    for points, ours in zip(sets, best_mixtures(sets, 3), strict=True):
+        options = {"reg_covar": 0.25, "init_params": "k-means++", "random_state": 0}
+        tried = [GaussianMixture(count, **options).fit(points) for count in (1, 2, 3)[: len(points)]]
+        theirs = min(tried, key=lambda mixture: mixture.aic(points) + mixture.bic(points))
+        np.testing.assert_allclose(ours.weights, theirs.weights_, 1e-6)
+        np.testing.assert_allclose(ours.means, theirs.means_, 1e-6)
+        np.testing.assert_allclose(ours.factors @ ours.factors.mT, theirs.covariances_, 1e-6, 1e-9)
 
 
 def test_mixture_densities_agree_with_scipy_in_both_directions():

@@ -1,35 +1,15 @@
 """Gaussian mixtures of the offset between two landmarks (Joham et al. 2024, 2.4.1)."""
 
+import itertools
 import math
-import warnings
 from collections.abc import Callable
-from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from anatomark.io.dataset import MIN_LABELS
 from anatomark.prior.messages import CHUNK
-
-
-def best_mixture(offsets: np.ndarray, max_components: int, patience: int = 2) -> Any:
-    """Return the mixture with the lowest mean of AIC and BIC. The search ends after `patience` sizes with no gain."""
-    from sklearn.exceptions import ConvergenceWarning  # slow to import, and prediction does not need it
-    from sklearn.mixture import GaussianMixture
-
-    best, lowest = None, math.inf
-    for components in range(1, min(max_components, len(offsets)) + 1):
-        mixture = GaussianMixture(components, reg_covar=0.25, init_params="k-means++", random_state=0)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            mixture.fit(offsets)
-        criterion = (mixture.aic(offsets) + mixture.bic(offsets)) / 2
-        if best is None or criterion < lowest:
-            best, lowest = mixture, criterion
-        elif components >= best.n_components + patience:
-            break
-    return best
+from anatomark.prior.mixture_fit import Mixture, best_mixtures
 
 
 class Mixtures(nn.Module):
@@ -51,21 +31,20 @@ class Mixtures(nn.Module):
 
     def fit(self, points: Tensor, pairs: Tensor) -> None:
         """Fit to landmarks (passes, images, N, D). The pair (j, i) is the mirror image of (i, j)."""
-        fitted: dict[tuple[int, int], Any] = {}
+        points = points.double()
+        known = points.isfinite().all(-1)
+        both = {(low, high): known[..., low] & known[..., high] for low, high in pairs.sort().values.tolist()}
+        labelled = [pair for pair, where in both.items() if where.any(0).sum() >= MIN_LABELS]
+        fitted: dict[tuple[int, int], Mixture] = {}
+        for chunk in itertools.batched(labelled, CHUNK, strict=False):
+            offsets = [(points[:, :, high] - points[:, :, low])[both[low, high]].numpy() for low, high in chunk]
+            fitted |= zip(chunk, best_mixtures(offsets, self.weights.shape[1]), strict=True)
         self.weights.zero_()
         for row, (receiver, sender) in enumerate(pairs.tolist()):
-            low, high = sorted((receiver, sender))
-            offsets = (points[:, :, high] - points[:, :, low]).double()
-            known = offsets.isfinite().all(-1)
-            if known.any(0).sum() < MIN_LABELS:
-                continue
-            if (low, high) not in fitted:
-                fitted[low, high] = best_mixture(offsets[known].numpy(), self.weights.shape[1])
-            mixture = fitted[low, high]
-            used = slice(mixture.n_components)
-            self.weights[row, used] = torch.from_numpy(mixture.weights_)
-            self.means[row, used] = torch.from_numpy(mixture.means_) * (1 if receiver == high else -1)
-            self.factors[row, used] = torch.from_numpy(np.linalg.cholesky(mixture.covariances_))
+            if mixture := fitted.get((min(receiver, sender), max(receiver, sender))):
+                used = slice(len(mixture.weights))
+                self.weights[row, used], self.factors[row, used] = mixture.weights, mixture.factors
+                self.means[row, used] = mixture.means * (1 if receiver > sender else -1)
 
     def density_function(self, blur: float = 0.0) -> Callable[[Tensor], Tensor]:
         """Return the function from offsets (..., D) to each pair's density per pixel or voxel, as (pairs, ...).
