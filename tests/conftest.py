@@ -52,28 +52,35 @@ def real_data():
 
 
 @pytest.fixture(scope="session")
-def phantoms(tmp_path_factory):
+def made_once(common_folder, tmp_path_factory):
+    """The first worker to need a folder makes it. Each then gets a copy of its own."""
+
+    def copy(name, make):
+        with FileLock(common_folder / f"{name}.lock"):
+            if not (made := common_folder / f"{name}-made").exists():
+                make(unfinished := tmp_path_factory.mktemp("unfinished") / name)
+                unfinished.rename(made)
+        return shutil.copytree(made, tmp_path_factory.mktemp(name) / name)
+
+    return copy
+
+
+@pytest.fixture(scope="session")
+def phantoms(made_once):
     """Twenty training images and four test images."""
-    folder = tmp_path_factory.mktemp("phantoms")
-    anatomark.make_phantoms(folder, count=24)
-    return folder
+    return made_once("phantoms", lambda out: anatomark.make_phantoms(out, count=24))
 
 
 @pytest.fixture(scope="session")
-def few_phantoms(tmp_path_factory):
+def few_phantoms(made_once):
     """Four training images and one test image."""
-    folder = tmp_path_factory.mktemp("few")
-    anatomark.make_phantoms(folder, count=5, seed=1)
-    return folder
+    return made_once("few", lambda out: anatomark.make_phantoms(out, count=5, seed=1))
 
 
 @pytest.fixture(scope="session")
-def model(phantoms, common_folder, tmp_path_factory):
-    """A small model, trained long enough to find the joints, and then moved. The first worker to need it trains it."""
-    with FileLock(common_folder / "training.lock"):
-        if not (made := common_folder / "made").exists():
-            anatomark.train(phantoms, common_folder / "trained", epochs=40, recipe="quick", validation=0.1).rename(made)
-    return shutil.copytree(made, tmp_path_factory.mktemp("model") / "moved")
+def model(made_once, phantoms):
+    """A small model, trained long enough to find the joints, and then moved."""
+    return made_once("moved", lambda out: anatomark.train(phantoms, out, epochs=40, recipe="quick", validation=0.1))
 
 
 @pytest.fixture(scope="session")
@@ -82,16 +89,14 @@ def predictor(model):
 
 
 @pytest.fixture(scope="session")
-def clinic(tmp_path_factory):
+def clinic(made_once):
     """Twenty-four images to calibrate on, and six test images."""
-    folder = tmp_path_factory.mktemp("other") / "clinic"
-    anatomark.make_phantoms(folder, count=30, seed=2)
-    return folder
+    return made_once("clinic", lambda out: anatomark.make_phantoms(out, count=30, seed=2))
 
 
 @pytest.fixture(scope="session")
-def calibrated(model, clinic):
-    return anatomark.calibrate(clinic, model, clinic.with_name("calibrated"))
+def calibrated(made_once, model, clinic):
+    return made_once("calibrated", lambda out: anatomark.calibrate(clinic, model, out))
 
 
 @pytest.fixture

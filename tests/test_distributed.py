@@ -45,7 +45,13 @@ def read(path):
 def test_two_processes_train_one_model_by_one_clock(root, phantoms, model):
     # A step takes nine seconds by the first process's clock, and 45 by the second's. Each saves what it ends with.
     clock = "types.SimpleNamespace(monotonic=itertools.count(0, [9, 45][distributed.rank()]).__next__)"
-    modules = ["itertools", "torch", "types", "anatomark.distributed as distributed", "anatomark.training.schedule as timed"]
+    modules = [
+        "itertools",
+        "torch",
+        "types",
+        "anatomark.distributed as distributed",
+        "anatomark.training.schedule as timed",
+    ]
     spy = {
         "imports": [f"$import {module}" for module in modules],
         "+initialize": [f"$setattr(timed, 'time', {clock})"],
@@ -53,9 +59,7 @@ def test_two_processes_train_one_model_by_one_clock(root, phantoms, model):
     }
     Path("spy.json").write_text(json.dumps(spy))
     configs = ["train.json", "multi_gpu_train.json", "spy.json"]
-    run = torchrun(
-        root, configs, dataset_dir=phantoms, output_dir="out", from_model=model, minutes=1, validation=0.15
-    )
+    run = torchrun(root, configs, dataset_dir=phantoms, output_dir="out", from_model=model, minutes=1, validation=0.15)
     assert run.returncode == 0, run.stderr
 
     (first, steps), (second, other_steps) = (torch.load(f"rank{rank}.pt") for rank in (0, 1))
