@@ -31,7 +31,7 @@ node_modules/.package-lock.json: package-lock.json
 
 test: install-dev
 	npm test --silent
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 4 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: install-dev node_modules/.package-lock.json
 	npm run lint --silent
