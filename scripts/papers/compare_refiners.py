@@ -32,7 +32,7 @@ METHODS = {
 parser = options(__doc__)
 parser.add_argument("--models", nargs="+", choices=METHODS, default=["ours", "graphical", "gaffa", "scn"])
 parser.add_argument("--epochs", type=int, default=50, help="of each round")
-parser.add_argument("--rounds", type=int, default=3)
+parser.add_argument("--rounds", type=int, default=4)
 parser.add_argument("--draws", type=int, default=10, help="of the occlusion test")
 arguments = parser.parse_args()
 dataset, work = hands(arguments), arguments.work / f"refiners-{arguments.epochs}"
