@@ -1,7 +1,7 @@
 """Expectation-maximisation of many small Gaussian mixtures at once.
 
-It gives what scikit-learn's `GaussianMixture` gives for each. That takes one set of points at a time, and a prior has
-hundreds, so nearly all of its time would go on the calls themselves.
+Each result equals that of scikit-learn's `GaussianMixture`. That class fits one set of points at a time, and a prior
+has hundreds of small sets, so its overhead for each call would take most of the time.
 """
 
 import math
@@ -26,7 +26,7 @@ class Mixture(NamedTuple):
 
 
 def _maximise(points: Tensor, shares: Tensor) -> Mixture:
-    """Fit each component to its shares (P, K, M) of the points (P, D, M)."""
+    """The M-step, for P sets of points (P, D, M). `shares` (P, K, M) are the components' responsibilities."""
     counts = shares.sum(-1, keepdim=True) + 10 * torch.finfo(points.dtype).eps
     means = shares @ points.mT / counts
     centred = points[:, None] - means[..., None]
@@ -36,7 +36,7 @@ def _maximise(points: Tensor, shares: Tensor) -> Mixture:
 
 
 def _expect(points: Tensor, known: Tensor, mixture: Mixture) -> tuple[Tensor, Tensor]:
-    """Return each component's shares (P, K, M) of the known points, and their mean log likelihood (P,)."""
+    """The E-step: return the responsibilities (P, K, M) for the known points, and their mean log likelihood (P,)."""
     whiten = mixture.factors.inverse()
     distances = (whiten @ (points[:, None] - mixture.means[..., None])).square().sum(2)
     heights = mixture.weights * whiten.det() / (2 * math.pi) ** (points.shape[1] / 2)
